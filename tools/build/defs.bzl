@@ -1,0 +1,119 @@
+"""The rules that Portafilter's BUILD files use."""
+
+load("@cuda//:defs.bzl", "HAVE_CUDA")
+load(":nvcc.bzl", "nvcc_objects")
+
+# Per target, so that dependencies do not inherit them.
+COPTS = [
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-Wno-missing-field-initializers",
+]
+
+# For target_compatible_with: such a target is skipped without a toolkit.
+NEEDS_CUDA = [] if HAVE_CUDA else ["@platforms//:incompatible"]
+
+def if_cuda(with_cuda, without_cuda = []):
+    return with_cuda if HAVE_CUDA else without_cuda
+
+def pf_library(name, copts = [], **kwargs):
+    native.cc_library(name = name, copts = COPTS + copts, **kwargs)
+
+def pf_binary(name, copts = [], **kwargs):
+    native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
+
+def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], **kwargs):
+    """A library that needs the CUDA toolkit.
+
+    Args:
+      name: The target's name.
+      srcs: .cu files go to nvcc, and the rest to the C++ compiler.
+      hdrs: Public headers.
+      deps: Libraries. The CUDA runtime is added.
+      **kwargs: As for cc_library.
+    """
+    deps = deps + ["@cuda//:runtime"]
+    kernels = [s for s in srcs if s.endswith(".cu")]
+    srcs = [s for s in srcs if not s.endswith(".cu")]
+    if kernels:
+        nvcc_objects(
+            name = name + "_objects",
+            srcs = kernels,
+            hdrs = hdrs + [s for s in srcs if s.endswith(".h")],
+            deps = deps,
+            target_compatible_with = NEEDS_CUDA,
+            testonly = kwargs.get("testonly"),
+            visibility = ["//visibility:private"],
+        )
+        srcs = srcs + [name + "_objects"]
+    pf_library(
+        name = name,
+        srcs = srcs,
+        hdrs = hdrs,
+        deps = deps,
+        linkstatic = True,
+        target_compatible_with = NEEDS_CUDA,
+        **kwargs
+    )
+
+def pf_proto_library(name, src, **kwargs):
+    """Generates and compiles the C++ code of one .proto file.
+
+    Args:
+      name: The target's name.
+      src: The .proto file.
+      **kwargs: As for cc_library.
+    """
+    stem = src.removesuffix(".proto")
+    native.genrule(
+        name = name + "_sources",
+        srcs = [src],
+        outs = [stem + ".pb.cc", stem + ".pb.h"],
+        cmd = "$(location @protoc) -I$$(dirname $$(dirname $<)) --cpp_out=$(RULEDIR)/.. $<",
+        tools = ["@protoc"],
+    )
+    native.cc_library(
+        name = name,
+        srcs = [stem + ".pb.cc"],
+        hdrs = [stem + ".pb.h"],
+        deps = ["@protobuf"],
+        **kwargs
+    )
+
+def pf_test(name, srcs, deps = [], size = "small", copts = [], **kwargs):
+    """A GoogleTest binary that needs no GPU."""
+    native.cc_test(
+        name = name,
+        srcs = srcs,
+        # Test bodies are mostly macros, which are slow to optimize.
+        copts = COPTS + ["-O0"] + copts,
+        size = size,
+        deps = deps + ["//tests/support:main"],
+        **kwargs
+    )
+
+def pf_gpu_test(name, srcs, deps = [], size = "medium", target_compatible_with = [], **kwargs):
+    """A GoogleTest binary with cases that use the GPU.
+
+    List `NAME_cases` in //tests:gpu_tests too, the binary that the bundle holds.
+
+    Args:
+      name: The target's name.
+      srcs: The test sources. They read no data files.
+      deps: Libraries.
+      size: As for cc_test.
+      target_compatible_with: NEEDS_CUDA, if the sources include CUDA headers.
+      **kwargs: As for cc_test.
+    """
+    pf_library(
+        name = name + "_cases",
+        testonly = True,
+        srcs = srcs,
+        copts = ["-O0"],
+        target_compatible_with = target_compatible_with,
+        visibility = ["//tests:__pkg__"],
+        deps = deps + ["//tests/support"],
+        alwayslink = True,
+    )
+    pf_test(name = name, srcs = [], size = size, deps = [name + "_cases"], **kwargs)

@@ -1,0 +1,56 @@
+"""Compiles .cu files to position-independent objects."""
+
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load("@cuda//:defs.bzl", "NVCC")
+
+_FLAGS = [
+    "-std=c++20",
+    "-O3",
+    "-I.",
+    "--expt-relaxed-constexpr",
+    "-Werror=all-warnings",
+    "-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra,-Werror,-Wno-missing-field-initializers",
+    "-Xfatbin=-compress-all",
+]
+
+# The compute_80 PTX lets the driver build the kernels for later cards.
+_ARCHITECTURES = [
+    "-gencode=arch=compute_80,code=[sm_80,compute_80]",
+    "-gencode=arch=compute_90,code=sm_90",
+]
+
+def _nvcc_objects(ctx):
+    headers = cc_common.merge_cc_infos(cc_infos = [d[CcInfo] for d in ctx.attr.deps]).compilation_context
+    objects = []
+    for source in ctx.files.srcs:
+        output = ctx.actions.declare_file("_objs/%s/%s.pic.o" % (ctx.label.name, source.basename))
+        args = ctx.actions.args().add_all(["-c", source, "-o", output] + _FLAGS + _ARCHITECTURES)
+        args.add("-ccbin", find_cpp_toolchain(ctx).compiler_executable)
+        if ctx.var["COMPILATION_MODE"] == "opt":
+            args.add("-DNDEBUG")
+        args.add_all(headers.defines, format_each = "-D%s")
+        args.add_all(depset(transitive = [headers.includes, headers.quote_includes]), format_each = "-I%s")
+        args.add_all(depset(transitive = [headers.system_includes, headers.external_includes]), before_each = "-isystem")
+        ctx.actions.run(
+            executable = NVCC,
+            arguments = [args],
+            inputs = depset([source] + ctx.files.hdrs + ctx.files._compiler, transitive = [headers.headers]),
+            outputs = [output],
+            mnemonic = "Nvcc",
+            progress_message = "Compiling %{input} with nvcc",
+            use_default_shell_env = True,
+        )
+        objects.append(output)
+    return [DefaultInfo(files = depset(objects))]
+
+nvcc_objects = rule(
+    implementation = _nvcc_objects,
+    attrs = {
+        "deps": attr.label_list(providers = [CcInfo]),
+        "hdrs": attr.label_list(allow_files = True),
+        "srcs": attr.label_list(allow_files = [".cu"]),
+        "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
+        "_compiler": attr.label(default = "@cuda//:compiler"),
+    },
+    toolchains = use_cpp_toolchain(),
+)
