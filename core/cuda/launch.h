@@ -1,0 +1,73 @@
+// Launches kernels and checks the launch. For .cu files.
+#ifndef PORTAFILTER_CORE_CUDA_LAUNCH_H_
+#define PORTAFILTER_CORE_CUDA_LAUNCH_H_
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/cuda/check.h"
+#include "core/device.h"
+#include "core/host_device.h"
+#include "core/status.h"
+
+namespace portafilter {
+
+struct LaunchShape {
+  dim3 grid;
+  dim3 block;
+  size_t shared_bytes = 0;
+};
+
+// Queues `kernel` on `stream`. Does nothing for an empty grid.
+template <typename... Parameters, typename... Values>
+Status Launch(void (*kernel)(Parameters...), const LaunchShape& shape,
+              Stream stream, const Values&... values) {
+  constexpr size_t kSharedBytesByDefault = size_t{48} << 10;
+  if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) {
+    return OkStatus();
+  }
+  if (shape.shared_bytes > kSharedBytesByDefault) {
+    // Always the device's maximum, so that threads cannot lower it under each
+    // other. Such a kernel may have no static shared memory.
+    int device = 0;
+    int most = 0;
+    PF_RETURN_IF_ERROR(PF_CUDA(cudaGetDevice, &device));
+    PF_RETURN_IF_ERROR(PF_CUDA(cudaDeviceGetAttribute, &most,
+                               cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                               device));
+    PF_RETURN_IF_ERROR(PF_CUDA(cudaFuncSetAttribute, kernel,
+                               cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               most));
+  }
+  const cudaLaunchConfig_t config = {.gridDim = shape.grid,
+                                     .blockDim = shape.block,
+                                     .dynamicSmemBytes = shape.shared_bytes,
+                                     .stream = stream};
+  return PF_CUDA(cudaLaunchKernelEx, &config, kernel, values...);
+}
+
+template <typename Body>
+__global__ void ForEachIndexKernel(int64_t count, Body body) {
+  const int64_t step = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count;
+       i += step) {
+    body(i);
+  }
+}
+
+// Calls body(i) on the GPU for each i in [0, count), in no order.
+template <typename Body>
+Status LaunchForEachIndex(int64_t count, Stream stream, const Body& body) {
+  constexpr int kThreads = 256;
+  constexpr int64_t kMaxBlocks = 1 << 20;
+  const auto blocks =
+      static_cast<unsigned>(std::min(CeilDiv(count, kThreads), kMaxBlocks));
+  return Launch(ForEachIndexKernel<Body>, {blocks, kThreads}, stream, count,
+                body);
+}
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_CORE_CUDA_LAUNCH_H_

@@ -1,0 +1,189 @@
+#include "core/operator_instance.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/net.pb.h"
+
+namespace portafilter {
+namespace {
+
+bool Matches(const Tensor& tensor, const TensorSpec& spec) {
+  return tensor.type() == spec.type && tensor.shape() == spec.shape;
+}
+
+StatusOr<std::vector<int64_t>> ReadSizes(const Tensor& tensor, Stream stream) {
+  if (tensor.type() == DataType::kInt32 || tensor.type() == DataType::kInt64) {
+    PF_ASSIGN_OR_RETURN(const Tensor host,
+                        tensor.CopyTo(Device::Cpu(), stream));
+    if (host.type() == DataType::kInt32) {
+      return std::vector<int64_t>(host.data<int32_t>(),
+                                  host.data<int32_t>() + host.size());
+    }
+    return std::vector<int64_t>(host.data<int64_t>(),
+                                host.data<int64_t>() + host.size());
+  }
+  return InvalidArgument("sizes must be int32 or int64, not ", tensor.type());
+}
+
+Status WriteSizes(const TensorSpec& spec, Tensor& tensor) {
+  if (std::ssize(spec.values) != NumElements(spec.shape)) {
+    return InternalError("shape inference gave the wrong number of sizes");
+  }
+  PF_RETURN_IF_ERROR(tensor.Resize(spec.type, spec.shape, Device::Cpu()));
+  DispatchType(spec.type, [&]<typename T>(T) {
+    std::transform(spec.values.begin(), spec.values.end(),
+                   tensor.mutable_data<T>(),
+                   [](int64_t size) { return static_cast<T>(size); });
+  });
+  return OkStatus();
+}
+
+}  // namespace
+
+std::string DescribeOperator(const OperatorDef& def) {
+  return StrCat(
+      def.type(), def.name().empty() ? "" : StrCat(" '", def.name(), "'"),
+      def.output().empty() ? "" : StrCat(" (writing '", def.output(0), "')"));
+}
+
+OperatorInstance::OperatorInstance(const Schema* schema, Arguments args,
+                                   Device device, Registry::Created created)
+    : schema_(schema),
+      args_(std::move(args)),
+      device_(device),
+      engine_(std::move(created.engine)),
+      implementation_(std::move(created.implementation)) {
+  for (int i = 0; i < args_.num_outputs(); ++i) {
+    accumulates_.push_back(schema->accumulates &&
+                           schema->accumulates(args_, i));
+  }
+}
+
+StatusOr<OperatorInstance> OperatorInstance::Create(
+    const Registry& registry, const std::shared_ptr<const OperatorDef>& def,
+    Device device) {
+  auto instance = CatchExceptions([&]() -> StatusOr<OperatorInstance> {
+    PF_ASSIGN_OR_RETURN(const Schema* schema, registry.FindSchema(def->type()));
+    PF_ASSIGN_OR_RETURN(Arguments args, CheckDefinition(*schema, def));
+    PF_RETURN_IF_ERROR(CheckUsable(device));
+    PF_ASSIGN_OR_RETURN(Registry::Created created,
+                        registry.Create(args, device.type));
+    return OperatorInstance(schema, std::move(args), device,
+                            std::move(created));
+  });
+  if (instance.ok()) return instance;
+  return instance.status().WithContext(DescribeOperator(*def));
+}
+
+Status OperatorInstance::CheckInputs(Inputs inputs) const {
+  for (int i = 0; i < args_.num_inputs(); ++i) {
+    if (!inputs[i]->defined()) {
+      return NotFound("input blob '", def().input(i),
+                      "' was neither fed nor written");
+    }
+    if (inputs[i]->device() != device_ &&
+        !PortAt(schema_->inputs, i).holds_sizes) {
+      return InvalidArgument("input blob '", def().input(i), "' is on ",
+                             inputs[i]->device(), ", but the operator runs on ",
+                             device_);
+    }
+  }
+  return OkStatus();
+}
+
+Status OperatorInstance::PrepareFor(Inputs inputs, Stream stream) {
+  bool same = input_specs_.has_value();
+  for (size_t i = 0; same && i < inputs.size(); ++i) {
+    same = Matches(*inputs[i], (*input_specs_)[i]) &&
+           !PortAt(schema_->inputs, i).holds_sizes;
+  }
+  if (same) return OkStatus();
+
+  TensorSpecs specs;
+  for (int i = 0; i < args_.num_inputs(); ++i) {
+    specs.push_back({inputs[i]->type(), inputs[i]->shape()});
+    if (PortAt(schema_->inputs, i).holds_sizes) {
+      auto sizes = ReadSizes(*inputs[i], stream);
+      PF_RETURN_IF_ERROR(
+          sizes.status().WithContext("input blob '", def().input(i), "'"));
+      specs.back().values = *std::move(sizes);
+    }
+  }
+  if (specs == input_specs_) return OkStatus();
+
+  input_specs_.reset();
+  StatusOr<TensorSpecs> outputs = InferOutputs(*schema_, args_, specs);
+  if (!outputs.ok()) {
+    std::string message(outputs.status().message());
+    for (int i = 0; i < args_.num_inputs(); ++i) {
+      message += StrCat(i == 0 ? "\n  inputs: '" : ", '", def().input(i), "' ",
+                        specs[i]);
+    }
+    return {outputs.status().code(), message};
+  }
+  output_specs_ = *std::move(outputs);
+  PF_RETURN_IF_ERROR(implementation_->Prepare(specs, output_specs_));
+  input_specs_ = std::move(specs);
+  return OkStatus();
+}
+
+// Resizing an output whose old contents are still needed would lose them.
+Status OperatorInstance::CheckReusedOutput(size_t index, Inputs inputs,
+                                           const Tensor& output) const {
+  const TensorSpec& spec = output_specs_[index];
+  const bool in_place =
+      std::find(inputs.begin(), inputs.end(), &output) != inputs.end() &&
+      !PortAt(schema_->outputs, index).holds_sizes;
+  const bool adds = accumulates_[index] && output.defined();
+  if (!in_place && !adds) return OkStatus();
+  const bool fits = adds ? Matches(output, spec) && output.device() == device_
+                         : output.type() == spec.type &&
+                               output.size() == NumElements(spec.shape);
+  if (fits) return OkStatus();
+  return InvalidArgument("cannot ", adds ? "accumulate into" : "overwrite",
+                         " blob '", def().output(static_cast<int>(index)),
+                         "': it is ", TensorSpec{output.type(), output.shape()},
+                         " on ", output.device(), ", but the result is ", spec,
+                         " on ", device_);
+}
+
+Status OperatorInstance::SizeOutputs(Inputs inputs, Outputs outputs,
+                                     Stream stream) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    PF_RETURN_IF_ERROR(CheckReusedOutput(i, inputs, *outputs[i]));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Tensor& output = *outputs[i];
+    const TensorSpec& spec = output_specs_[i];
+    if (PortAt(schema_->outputs, i).holds_sizes) {
+      PF_RETURN_IF_ERROR(WriteSizes(spec, output));
+      continue;
+    }
+    const bool from_zero = accumulates_[i] && !output.defined();
+    PF_RETURN_IF_ERROR(output.Resize(spec.type, spec.shape, device_));
+    if (from_zero) {
+      PF_RETURN_IF_ERROR(RuntimeOf(device_).FillBytes(output.mutable_data(), 0,
+                                                      output.bytes(), stream));
+    }
+  }
+  return OkStatus();
+}
+
+Status OperatorInstance::Run(Inputs inputs, Outputs outputs, Stream stream) {
+  const Status status = OnDevice(device_, [&] {
+    if (std::ssize(inputs) != args_.num_inputs() ||
+        std::ssize(outputs) != args_.num_outputs()) {
+      return InvalidArgument("expected ", args_.num_inputs(), " inputs and ",
+                             args_.num_outputs(), " outputs, but got ",
+                             inputs.size(), " and ", outputs.size());
+    }
+    PF_RETURN_IF_ERROR(CheckInputs(inputs));
+    PF_RETURN_IF_ERROR(PrepareFor(inputs, stream));
+    PF_RETURN_IF_ERROR(SizeOutputs(inputs, outputs, stream));
+    return implementation_->Run({device_, stream}, inputs, outputs);
+  });
+  return status.ok() ? status : status.WithContext(DescribeOperator(def()));
+}
+
+}  // namespace portafilter
