@@ -1,0 +1,23 @@
+// Tells what a file is from its first bytes, whatever its name.
+#ifndef PORTAFILTER_CORE_IO_FILE_KIND_H_
+#define PORTAFILTER_CORE_IO_FILE_KIND_H_
+
+#include <string_view>
+
+#include "core/status.h"
+
+namespace portafilter {
+
+bool IsNpy(std::string_view contents);
+bool IsSafetensors(std::string_view contents);
+
+// Whether it starts with no control character other than white space.
+bool IsText(std::string_view contents);
+
+// Names the cause if the file is empty, or is one of those that people get in
+// place of a model's file: a Git LFS pointer, a web page, an archive.
+Status CheckNotMistaken(std::string_view contents);
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_CORE_IO_FILE_KIND_H_
