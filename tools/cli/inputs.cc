@@ -1,0 +1,152 @@
+#include "tools/cli/inputs.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "core/io/tensor_file.h"
+#include "proto/net.pb.h"
+#include "tools/cli/command.h"
+
+namespace portafilter {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// "'a', 'b', 'c', 'd' and 7 more".
+std::string ListOf(const Names& names) {
+  const size_t shown = std::min<size_t>(names.size(), 4);
+  return StrCat("'", StrJoin(std::span(names).first(shown), "', '"), "'",
+                shown < names.size()
+                    ? StrCat(" and ", names.size() - shown, " more")
+                    : "");
+}
+
+bool Accumulates(const Registry& registry, const OperatorDef& op, int output) {
+  const auto schema = registry.FindSchema(op.type());
+  if (!schema.ok() || !(*schema)->accumulates) return false;
+  const auto args =
+      CheckDefinition(**schema, std::make_shared<const OperatorDef>(op));
+  return args.ok() && (*schema)->accumulates(*args, output);
+}
+
+// `item` is FILE or NAME=FILE.
+StatusOr<NamedTensors> ReadItem(const std::string& item) {
+  const size_t equals = item.find('=');
+  const bool named =
+      equals != std::string::npos && access(item.c_str(), F_OK) != 0;
+  const std::string path = named ? item.substr(equals + 1) : item;
+  PF_ASSIGN_OR_RETURN(NamedTensors tensors, ReadTensorFile(path));
+  if (named && tensors.size() != 1) {
+    return InvalidArgument(path, " holds ", tensors.size(),
+                           " tensors, but NAME=FILE needs exactly one");
+  }
+  if (named) tensors[0].name = item.substr(0, equals);
+  for (const NamedTensor& read : tensors) {
+    if (read.name.empty()) {
+      return InvalidArgument(path,
+                             " does not name its blob; write --input "
+                             "NAME=",
+                             path);
+    }
+  }
+  return tensors;
+}
+
+std::string UnreadMessage(const std::string& item, const Names& unread,
+                          const NetInputs& inputs) {
+  std::string message =
+      StrCat("--input ", item, ": the net never reads ", ListOf(unread));
+  if (const auto nearest = NearestName(unread[0], inputs.required)) {
+    return StrCat(message, "; did you mean '", *nearest, "'?");
+  }
+  if (inputs.required.empty()) return message + "; it has no inputs";
+  return StrCat(message, "; its inputs are ", ListOf(inputs.required));
+}
+
+Status CheckNoneMissing(const NetInputs& inputs, const Workspace& workspace) {
+  Names missing;
+  for (const std::string& blob : inputs.required) {
+    if (!workspace.Has(blob)) missing.push_back(blob);
+  }
+  if (missing.empty()) return OkStatus();
+  return NotFound("the net reads ", ListOf(missing),
+                  ", which neither --input nor --init_net provides");
+}
+
+}  // namespace
+
+NetInputs InputsOf(const Registry& registry, const NetDef& net) {
+  NetInputs inputs;
+  std::set<std::string_view> seen;
+  for (const OperatorDef& op : net.op()) {
+    for (const std::string& blob : op.input()) {
+      if (seen.insert(blob).second) inputs.required.push_back(blob);
+    }
+    for (int i = 0; i < op.output_size(); ++i) {
+      if (seen.insert(op.output(i)).second && Accumulates(registry, op, i)) {
+        inputs.optional.push_back(op.output(i));
+      }
+    }
+  }
+  for (const std::string& blob : net.external_output()) {
+    if (seen.insert(blob).second) inputs.required.push_back(blob);
+  }
+  return inputs;
+}
+
+Status FeedInputs(const std::string& list, const NetInputs& inputs,
+                  Device device, Workspace& workspace) {
+  std::set<std::string> read(inputs.required.begin(), inputs.required.end());
+  read.insert(inputs.optional.begin(), inputs.optional.end());
+  std::set<std::string> fed;
+  for (const std::string& item : StrSplit(list, ',')) {
+    PF_ASSIGN_OR_RETURN(NamedTensors tensors, ReadItem(item));
+    Names unread;
+    for (auto& [name, tensor] : tensors) {
+      if (!fed.insert(name).second) {
+        return InvalidArgument("--input gives the blob '", name, "' twice");
+      }
+      if (!read.contains(name)) unread.push_back(name);
+      if (!device.is_cpu()) {
+        PF_ASSIGN_OR_RETURN(tensor, tensor.CopyTo(device));
+      }
+      workspace.Set(name, std::move(tensor));
+    }
+    if (unread.empty()) continue;
+    // A checkpoint may hold more than one net needs. But with nothing read, the
+    // net would quietly run on the init net's placeholder.
+    const std::string message = UnreadMessage(item, unread, inputs);
+    if (unread.size() == tensors.size()) return InvalidArgument(message);
+    Notice(message);
+  }
+  return CheckNoneMissing(inputs, workspace);
+}
+
+std::string TypeAdvice(const NetInputs& inputs, const Workspace& workspace) {
+  std::string first;
+  DataType first_type{};
+  for (const std::string& blob : inputs.required) {
+    if (!workspace.Has(blob)) continue;
+    const DataType type = (*workspace.Get(blob))->type();
+    // Wider integers are labels and sizes, but bytes are likely an image.
+    if (!IsFloat(type) && type != DataType::kUint8) continue;
+    if (first.empty()) {
+      first = blob;
+      first_type = type;
+    } else if (type != first_type) {
+      return StrCat("'", first, "' is ", first_type, ", but '", blob, "' is ",
+                    type,
+                    ". Inputs are not converted: save them in one type, "
+                    "as with NumPy's astype('",
+                    type, "')");
+    }
+  }
+  return "";
+}
+
+}  // namespace portafilter
