@@ -7,6 +7,7 @@
 namespace portafilter {
 
 Command RunCommand();
+Command GradcheckCommand();
 Command OpsCommand();
 Command InfoCommand();
 

@@ -18,6 +18,7 @@ namespace {
 std::vector<Command> AllCommands() {
   return {
       RunCommand(),
+      GradcheckCommand(),
       OpsCommand(),
       InfoCommand(),
   };

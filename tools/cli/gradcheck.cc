@@ -1,0 +1,34 @@
+// portafilter gradcheck
+#include <iostream>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/flags.h"
+#include "tools/cli/loaded_net.h"
+#include "tools/gradcheck/checker.h"
+
+namespace portafilter {
+namespace {
+
+Status Gradcheck(const Registry& registry, Words /*words*/) {
+  PF_ASSIGN_OR_RETURN(LoadedNet loaded, LoadNetFromFlags(registry));
+  const std::vector<std::string> outputs = OutputsOf(loaded.def);
+  loaded.def.mutable_external_output()->Assign(outputs.begin(), outputs.end());
+  const auto print = [](const BlobCheck& check) {
+    std::cout << check << std::endl;
+  };
+  return CheckGradients(registry, loaded.def, loaded.workspace,
+                        {.device = loaded.device, .report = print})
+      .WithContext(FLAGS_net);
+}
+
+}  // namespace
+
+Command GradcheckCommand() {
+  return {.name = "gradcheck",
+          .usage = "--net FILE [FLAGS]",
+          .summary = "Compares a net's analytic gradients with numerical ones.",
+          .flags = {"net", "init_net", "input", "device", "op_args"},
+          .run = Gradcheck};
+}
+
+}  // namespace portafilter
