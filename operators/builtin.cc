@@ -1,9 +1,24 @@
 #include "operators/builtin.h"
 
+#include "operators/activation/activation.h"
+#include "operators/arithmetic/arithmetic.h"
+#include "operators/fc/fc.h"
+#include "operators/fill/fill.h"
+#include "operators/pool/pool.h"
+#include "operators/shape/concat.h"
+#include "operators/shape/reshape.h"
+
 namespace portafilter {
 
 // Explicit calls, because a linker may drop static initializers.
-Status RegisterBuiltinOperators([[maybe_unused]] Registry& registry) {
+Status RegisterBuiltinOperators(Registry& registry) {
+  PF_RETURN_IF_ERROR(RegisterActivations(registry));
+  PF_RETURN_IF_ERROR(RegisterArithmetic(registry));
+  PF_RETURN_IF_ERROR(RegisterConcatAndSplit(registry));
+  PF_RETURN_IF_ERROR(RegisterFc(registry));
+  PF_RETURN_IF_ERROR(RegisterFills(registry));
+  PF_RETURN_IF_ERROR(RegisterPools(registry));
+  PF_RETURN_IF_ERROR(RegisterReshapes(registry));
   return OkStatus();
 }
 

@@ -1,0 +1,143 @@
+#include "operators/activation/activation.h"
+
+#include <string>
+#include <utility>
+
+#include "core/gradient.h"
+#include "operators/activation/pointwise_jobs.h"
+#include "operators/activation/softmax_jobs.h"
+#include "operators/common/definition.h"
+
+namespace portafilter {
+namespace {
+
+// Completes and adds an operator from X to Y, and its gradient operator, which
+// reads Y so that X may be overwritten. `factory` serves both.
+Status AddActivation(Registry& registry, Schema schema,
+                     const OperatorFactory& factory) {
+  if (!schema.infer) schema.infer = InferElementwise;
+  schema.in_place = OverAnyInput;
+
+  Schema backward = schema;
+  backward.type += "Gradient";
+  backward.doc = StrCat("The gradient of `", schema.type, "`.");
+  backward.inputs = {{"Y", "The forward output."}, {"dY", "Its gradient."}};
+  backward.outputs = {{"dX", "The gradient of X. May be Y or dY."}};
+
+  schema.inputs = {{"X", "A float tensor."}};
+  schema.outputs = {{"Y", "Of X's type and shape. May be X."}};
+  schema.gradient = [type = backward.type](GradientBuilder& builder) {
+    builder.Emit(type, {builder.output(0), builder.output_gradient(0)},
+                 {builder.InputGradient(0)});
+    return OkStatus();
+  };
+  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, std::move(schema), factory));
+  return AddOnBothDevices(registry, std::move(backward), factory);
+}
+
+// Null for a forward operator.
+const void* OutputGradient(Inputs inputs) {
+  return inputs.size() > 1 ? inputs[1]->data() : nullptr;
+}
+
+template <typename Function>
+Status RunPointwise(const Arguments& /*args*/, const Context& context,
+                    Inputs inputs, Outputs outputs) {
+  const Tensor& input = *inputs[0];
+  return RunJob(context,
+                PointwiseJob<Function>{Function(), input.type(), input.size(),
+                                       input.data(), OutputGradient(inputs),
+                                       outputs[0]->mutable_data()});
+}
+
+template <typename Function>
+Status AddPointwise(Registry& registry, const char* type, const char* doc) {
+  return AddActivation(registry, {.type = type, .doc = doc},
+                       Stateless(RunPointwise<Function>));
+}
+
+StatusOr<TensorSpecs> InferSoftmax(const Arguments& args,
+                                   const TensorSpecs& inputs) {
+  PF_RETURN_IF_ERROR(ParseAxis(args, "axis", inputs[0].shape.size()).status());
+  return InferElementwise(args, inputs);
+}
+
+template <bool kLogarithm>
+Status RunSoftmax(const Arguments& args, const Context& context, Inputs inputs,
+                  Outputs outputs) {
+  const Tensor& input = *inputs[0];
+  PF_ASSIGN_OR_RETURN(const int axis,
+                      ParseAxis(args, "axis", input.shape().size()));
+  const Flattened matrix = FlattenAt(input.shape(), axis);
+  return RunJob(
+      context, SoftmaxJob{kLogarithm, input.type(), matrix.rows, matrix.columns,
+                          input.data(), OutputGradient(inputs),
+                          outputs[0]->mutable_data()});
+}
+
+Schema SoftmaxSchema(const char* type, const char* doc) {
+  return {.type = type,
+          .doc = doc,
+          .args = {{"axis", ArgType::kInt,
+                    "This axis and all later ones are normalized together. "
+                    "Negative counts from the end.",
+                    1}},
+          .infer = InferSoftmax};
+}
+
+Status CheckTestMode(const Arguments& args) {
+  if (args.Bool("is_test")) return OkStatus();
+  return InvalidArgument(
+      "argument 'is_test' is 0, but Dropout runs in test mode only; set it to "
+      "1");
+}
+
+Schema DropoutSchema() {
+  return {
+      .type = "Dropout",
+      .doc =
+          "Passes its input on unchanged, as dropout does in test mode. "
+          "Training mode is an error.",
+      .inputs = {{"X", "A float tensor."}},
+      .outputs = {{"Y", "Equal to X. May be X."},
+                  {.name = "mask", .doc = "Left empty.", .optional = true}},
+      .args = {{.name = "is_test", .doc = "Must be 1.", .required = true},
+               {"ratio", ArgType::kFloat, "Has no effect in test mode.", 0.5}},
+      .check = CheckTestMode,
+      .infer = [](const Arguments&,
+                  const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
+        PF_RETURN_IF_ERROR(CheckOneFloatType(inputs));
+        return TensorSpecs{inputs[0], {DataType::kBool, {0}}};
+      },
+      .in_place = OverFirstInput,
+      .gradient =
+          [](GradientBuilder& builder) {
+            builder.ReuseAsInputGradient(0, builder.output_gradient(0));
+            return OkStatus();
+          }};
+}
+
+}  // namespace
+
+Status RegisterActivations(Registry& registry) {
+  PF_RETURN_IF_ERROR(AddPointwise<ReluFunction>(
+      registry, "Relu", "Computes `max(X, 0)`. NaN stays NaN."));
+  PF_RETURN_IF_ERROR(AddPointwise<SigmoidFunction>(
+      registry, "Sigmoid", "Computes `1 / (1 + exp(-X))`."));
+  PF_RETURN_IF_ERROR(AddPointwise<TanhFunction>(
+      registry, "Tanh", "Computes the hyperbolic tangent."));
+  PF_RETURN_IF_ERROR(AddActivation(
+      registry,
+      SoftmaxSchema("Softmax",
+                    "Computes `exp(X)`, scaled to sum to 1 over the axes from "
+                    "`axis` on."),
+      Stateless(RunSoftmax<false>)));
+  PF_RETURN_IF_ERROR(AddActivation(
+      registry,
+      SoftmaxSchema("LogSoftmax",
+                    "Computes the logarithm of `Softmax`, without underflow."),
+      Stateless(RunSoftmax<true>)));
+  return AddOnBothDevices(registry, DropoutSchema(), Stateless(PassThrough));
+}
+
+}  // namespace portafilter

@@ -1,0 +1,12 @@
+#include "operators/activation/pointwise_jobs.h"
+#include "operators/activation/softmax_jobs.h"
+#include "operators/common/cuda_backend.h"
+
+namespace portafilter {
+
+template Status RunOnCuda(const PointwiseJob<ReluFunction>&, Stream);
+template Status RunOnCuda(const PointwiseJob<SigmoidFunction>&, Stream);
+template Status RunOnCuda(const PointwiseJob<TanhFunction>&, Stream);
+template Status RunOnCuda(const SoftmaxJob&, Stream);
+
+}  // namespace portafilter

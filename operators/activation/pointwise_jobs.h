@@ -1,0 +1,70 @@
+// Activations of single elements.
+#ifndef PORTAFILTER_OPERATORS_ACTIVATION_POINTWISE_JOBS_H_
+#define PORTAFILTER_OPERATORS_ACTIVATION_POINTWISE_JOBS_H_
+
+#include <cmath>
+#include <cstdint>
+
+#include "core/data_type.h"
+#include "operators/common/elementwise.h"
+
+namespace portafilter {
+
+// Each function gives y from x, and dx from y and dy. NaN stays NaN.
+
+struct ReluFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    return x <= 0 ? 0 : x;
+  }
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V y, V dy) const {
+    return y <= 0 ? 0 : dy;
+  }
+};
+
+struct SigmoidFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    return 1 / (1 + std::exp(-x));
+  }
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V y, V dy) const {
+    return dy * y * (1 - y);
+  }
+};
+
+struct TanhFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    return std::tanh(x);
+  }
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V y, V dy) const {
+    return dy * (1 - y) * (1 + y);
+  }
+};
+
+// From X to Y; or, given `dy`, from Y to dX.
+template <typename Function>
+struct PointwiseJob {
+  template <typename Backend>
+  Status Run(const Backend& backend) const {
+    return DispatchFloat(type, [&]<typename T>(T) {
+      return dy == nullptr
+                 ? MapElements<T>(backend, count, function, output, input)
+                 : MapElements<T>(backend, count, function, output, input, dy);
+    });
+  }
+
+  Function function;
+  DataType type;
+  int64_t count;
+  const void* input;
+  const void* dy;
+  void* output;
+};
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_ACTIVATION_POINTWISE_JOBS_H_

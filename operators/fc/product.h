@@ -1,0 +1,40 @@
+// A product of dense matrices on either device.
+#ifndef PORTAFILTER_OPERATORS_FC_PRODUCT_H_
+#define PORTAFILTER_OPERATORS_FC_PRODUCT_H_
+
+#include <optional>
+
+#include "core/cuda/cublas_lt.h"
+#include "core/device.h"
+#include "core/status.h"
+#include "core/tensor.h"
+
+namespace portafilter {
+
+// C = A B + bias, for one problem without gaps or a batch. Any size may be
+// zero. One thread at a time may use it.
+class DenseProduct {
+ public:
+  DenseProduct() = default;
+  DenseProduct(const MatmulProblem& problem, bool allow_tf32)
+      : problem_(problem), allow_tf32_(allow_tf32) {}
+
+  // `bias` is null unless the problem has one. `scratch` grows as needed.
+  Status Run(const Context& context, const Tensor& a, const Tensor& b,
+             const Tensor* bias, Tensor& scratch, Tensor& c);
+
+ private:
+  Status Plan(int alignment);
+  Status StartFromBias(const Context& context,
+                       const MatmulOperands& operands) const;
+
+  MatmulProblem problem_;
+  bool allow_tf32_ = false;
+  std::optional<MatmulPlan> plan_;
+  int planned_alignment_ = 0;
+  bool plan_adds_bias_ = false;
+};
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_FC_PRODUCT_H_

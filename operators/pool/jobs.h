@@ -1,0 +1,220 @@
+// Pooling and its gradient.
+#ifndef PORTAFILTER_OPERATORS_POOL_JOBS_H_
+#define PORTAFILTER_OPERATORS_POOL_JOBS_H_
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "core/data_type.h"
+#include "operators/common/indexing.h"
+#include "operators/common/job.h"
+
+namespace portafilter {
+
+// Positions [begin, end) along one axis.
+struct PoolSpan {
+  PF_HOST_DEVICE int64_t size() const { return end - begin; }
+
+  int64_t begin;
+  int64_t end;
+};
+
+struct PoolAxis {
+  // The input positions in the window of output position `at`.
+  PF_HOST_DEVICE PoolSpan InputsOf(int64_t at) const {
+    const int64_t start = at * stride.value() - pad_head;
+    return {std::max<int64_t>(start, 0), std::min(start + kernel, in.value())};
+  }
+
+  // The output positions whose windows hold input position `at`.
+  PF_HOST_DEVICE PoolSpan OutputsOf(int64_t at) const {
+    const int64_t padded = at + pad_head;
+    if (padded < 0) return {0, 0};
+    return {padded < kernel ? 0 : stride.Divide(padded - kernel) + 1,
+            std::min(stride.Divide(padded) + 1, out.value())};
+  }
+
+  Divisor in;
+  Divisor out;
+  Divisor stride;
+  int64_t kernel = 1;
+  int64_t pad_head = 0;
+};
+
+// Views X as [outer, depth, height, width, inner], and Y likewise. The channels
+// are in `outer` under NCHW and in `inner` under NHWC. No window is empty.
+struct PoolAxes {
+  Divisor inner;
+  PoolAxis depth;
+  PoolAxis height;
+  PoolAxis width;
+};
+
+struct PoolGeometry {
+  PoolAxes axes;
+  int64_t x_count = 0;
+  int64_t y_count = 0;
+  // Whether each image has one window, which holds all of it.
+  bool whole_image = false;
+};
+
+// What a window's elements turn into. A choice at run time, since it is the
+// same for all threads and halves the number of kernels.
+struct PoolRule {
+  template <typename V>
+  PF_HOST_DEVICE V Start() const {
+    return takes_max ? -std::numeric_limits<V>::infinity() : 0;
+  }
+
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V a, V b) const {
+    return takes_max ? Larger()(a, b) : a + b;
+  }
+
+  // Divides an average's sum. The window holds `count` real elements.
+  template <typename V>
+  PF_HOST_DEVICE V Finish(V value, int64_t count) const {
+    if (takes_max) return value;
+    return value / (fixed_count > 0 ? V(fixed_count) : V(count));
+  }
+
+  bool takes_max = false;
+  double fixed_count = 0;  // Zero divides by the real elements.
+};
+
+template <typename T>
+struct PoolBody {
+  PF_HOST_DEVICE void operator()(int64_t index) const {
+    using V = Accumulator<T>;
+    const auto& [inner, depth, height, width] = axes;
+    int64_t outer = index;
+    const int64_t channel = inner.Peel(outer);
+    const PoolSpan ws = width.InputsOf(width.out.Peel(outer));
+    const PoolSpan hs = height.InputsOf(height.out.Peel(outer));
+    const PoolSpan ds = depth.InputsOf(depth.out.Peel(outer));
+    V value = rule.Start<V>();
+    for (int64_t d = ds.begin; d < ds.end; ++d) {
+      for (int64_t h = hs.begin; h < hs.end; ++h) {
+        const int64_t row =
+            ((outer * depth.in.value() + d) * height.in.value() + h) *
+            width.in.value();
+        for (int64_t w = ws.begin; w < ws.end; ++w) {
+          value = rule(value, V(x[(row + w) * inner.value() + channel]));
+        }
+      }
+    }
+    y[index] = T(rule.Finish(value, ds.size() * hs.size() * ws.size()));
+  }
+
+  PoolAxes axes;
+  PoolRule rule;
+  const T* x;
+  T* y;
+};
+
+template <typename T>
+struct WholeImagePoolBody {
+  template <typename Team>
+  PF_HOST_DEVICE void operator()(int64_t index, const Team& team) const {
+    using V = Accumulator<T>;
+    int64_t outer = index;
+    const int64_t channel = inner.Peel(outer);
+    V value = rule.Start<V>();
+    for (int64_t i = team.first(); i < area; i += team.step()) {
+      value = rule(value, V(x[(outer * area + i) * inner.value() + channel]));
+    }
+    value = team.Combine(value, rule);
+    if (team.leads()) y[index] = T(rule.Finish(value, area));
+  }
+
+  Divisor inner;
+  int64_t area;
+  PoolRule rule;
+  const T* x;
+  T* y;
+};
+
+// Each element of dX gathers from its windows, so no atomics are needed.
+template <typename T>
+struct PoolGradientBody {
+  using V = Accumulator<T>;
+
+  PF_HOST_DEVICE void operator()(int64_t index) const {
+    const auto& [inner, depth, height, width] = axes;
+    int64_t outer = index;
+    const int64_t channel = inner.Peel(outer);
+    const PoolSpan ws = width.OutputsOf(width.in.Peel(outer));
+    const PoolSpan hs = height.OutputsOf(height.in.Peel(outer));
+    const PoolSpan ds = depth.OutputsOf(depth.in.Peel(outer));
+    V sum = 0;
+    for (int64_t d = ds.begin; d < ds.end; ++d) {
+      for (int64_t h = hs.begin; h < hs.end; ++h) {
+        const int64_t row =
+            ((outer * depth.out.value() + d) * height.out.value() + h) *
+            width.out.value();
+        for (int64_t w = ws.begin; w < ws.end; ++w) {
+          const int64_t at = (row + w) * inner.value() + channel;
+          if (!rule.takes_max) {
+            sum += rule.Finish(V(dy[at]), depth.InputsOf(d).size() *
+                                              height.InputsOf(h).size() *
+                                              width.InputsOf(w).size());
+          } else if (Won(x[index], y[at])) {
+            sum += dy[at];
+          }
+        }
+      }
+    }
+    dx[index] = T(sum);
+  }
+
+  // A NaN wins every window that holds it.
+  PF_HOST_DEVICE static bool Won(V value, V maximum) {
+    return value == maximum || std::isnan(value);
+  }
+
+  PoolAxes axes;
+  PoolRule rule;
+  const T* x;
+  const T* y;
+  const T* dy;
+  T* dx;
+};
+
+// From X to Y; or, given `y` and `dy`, to dX.
+struct PoolJob {
+  template <typename Backend>
+  Status Run(const Backend& backend) const {
+    return DispatchFloat(type, [&]<typename T>(T) {
+      const auto* in = static_cast<const T*>(x);
+      auto* out = static_cast<T*>(output);
+      if (dy != nullptr) {
+        return backend.ForEach(
+            shape.x_count,
+            PoolGradientBody<T>{shape.axes, rule, in, static_cast<const T*>(y),
+                                static_cast<const T*>(dy), out});
+      }
+      if (!shape.whole_image) {
+        return backend.ForEach(shape.y_count,
+                               PoolBody<T>{shape.axes, rule, in, out});
+      }
+      const int64_t area = shape.x_count / shape.y_count;
+      return backend.ForEachByTeam(
+          {shape.y_count, area, shape.axes.inner.value() == 1},
+          WholeImagePoolBody<T>{shape.axes.inner, area, rule, in, out});
+    });
+  }
+
+  DataType type;
+  PoolGeometry shape;
+  PoolRule rule;
+  const void* x;
+  const void* y;
+  const void* dy;
+  void* output;
+};
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_POOL_JOBS_H_

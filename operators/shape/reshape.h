@@ -1,0 +1,14 @@
+// Operators that change a tensor's shape but not its elements.
+#ifndef PORTAFILTER_OPERATORS_SHAPE_RESHAPE_H_
+#define PORTAFILTER_OPERATORS_SHAPE_RESHAPE_H_
+
+#include "core/registry.h"
+#include "core/status.h"
+
+namespace portafilter {
+
+Status RegisterReshapes(Registry& registry);
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_SHAPE_RESHAPE_H_
