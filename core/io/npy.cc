@@ -1,7 +1,6 @@
 #include "core/io/npy.h"
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -80,7 +79,7 @@ StatusOr<Header> ParseHeader(std::string_view dict) {
 }
 
 // Fills `tensor` from elements stored with the first axis varying fastest.
-void CopyFromFortranOrder(const char* source, Tensor& tensor) {
+void CopyFromFortranOrder(std::string_view source, Tensor& tensor) {
   const Shape& shape = tensor.shape();
   const size_t width = SizeOf(tensor.type());
   for (int64_t from = 0; from < tensor.size(); ++from) {
@@ -90,8 +89,7 @@ void CopyFromFortranOrder(const char* source, Tensor& tensor) {
       to = to * size + rest % size;
       rest /= size;
     }
-    std::memcpy(tensor.mutable_data<char>() + to * width, source + from * width,
-                width);
+    source.copy(tensor.mutable_data<char>() + to * width, width, from * width);
   }
 }
 
@@ -131,7 +129,7 @@ StatusOr<Tensor> ParseNpy(std::string_view contents) {
   const std::string_view data = contents.substr(length);
   PF_ASSIGN_OR_RETURN(Tensor tensor,
                       TensorFromBytes(header.type, header.shape, data));
-  if (header.fortran_order) CopyFromFortranOrder(data.data(), tensor);
+  if (header.fortran_order) CopyFromFortranOrder(data, tensor);
   if (header.big_endian) SwapBytes(tensor);
   return tensor;
 }

@@ -14,7 +14,7 @@ Status Gradcheck(const Registry& registry, Words /*words*/) {
   const std::vector<std::string> outputs = OutputsOf(loaded.def);
   loaded.def.mutable_external_output()->Assign(outputs.begin(), outputs.end());
   const auto print = [](const BlobCheck& check) {
-    std::cout << check << std::endl;
+    std::cout << check << "\n" << std::flush;
   };
   return CheckGradients(registry, loaded.def, loaded.workspace,
                         {.device = loaded.device, .report = print})

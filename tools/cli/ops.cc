@@ -119,6 +119,7 @@ void PrintSchema(const Registry& registry, const Schema& schema) {
   AddPorts(schema.outputs, "output", blobs);
   PrintRows("Blob", blobs);
   std::vector<Row> args;
+  args.reserve(schema.args.size());
   for (const ArgSpec& spec : schema.args) {
     args.push_back({spec.name, FormOf(spec), spec.doc});
   }
