@@ -2,6 +2,7 @@
 
 #include "operators/activation/activation.h"
 #include "operators/arithmetic/arithmetic.h"
+#include "operators/conv/register.h"
 #include "operators/fc/fc.h"
 #include "operators/fill/fill.h"
 #include "operators/pool/pool.h"
@@ -15,6 +16,7 @@ Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterActivations(registry));
   PF_RETURN_IF_ERROR(RegisterArithmetic(registry));
   PF_RETURN_IF_ERROR(RegisterConcatAndSplit(registry));
+  PF_RETURN_IF_ERROR(RegisterConvOperators(registry));
   PF_RETURN_IF_ERROR(RegisterFc(registry));
   PF_RETURN_IF_ERROR(RegisterFills(registry));
   PF_RETURN_IF_ERROR(RegisterPools(registry));

@@ -14,6 +14,9 @@ COPTS = [
 # For target_compatible_with: such a target is skipped without a toolkit.
 NEEDS_CUDA = [] if HAVE_CUDA else ["@platforms//:incompatible"]
 
+# The kernel emulator switches stacks in assembly.
+NEEDS_X86 = ["@platforms//cpu:x86_64"]
+
 def if_cuda(with_cuda, without_cuda = []):
     return with_cuda if HAVE_CUDA else without_cuda
 
@@ -54,6 +57,52 @@ def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], **kwargs):
         deps = deps,
         linkstatic = True,
         target_compatible_with = NEEDS_CUDA,
+        **kwargs
+    )
+
+_EMULATED_COPTS = [
+    "-Itests/emulator/include",
+    "-O1",
+    "-fno-strict-aliasing",
+    "-fsanitize=alignment",
+    "-fno-sanitize-recover=alignment",
+    # These suit nvcc: it has its own pragmas, and unsigned thread indices.
+    "-Wno-unknown-pragmas",
+    "-Wno-sign-compare",
+    "-Wno-maybe-uninitialized",
+]
+
+def _emulated(labels):
+    return [(l if ":" in l else l + ":" + l.split("/")[-1]) + "_emulated" for l in labels]
+
+def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], **kwargs):
+    """Kernels of our own: NAME for the GPU, and NAME_emulated for tests.
+
+    Args:
+      name: The target's name.
+      srcs: .cu files, private headers, and .cc files that are free of CUDA.
+      hdrs: Public headers.
+      deps: Libraries that are free of CUDA.
+      kernel_deps: Other pf_kernel_library targets.
+      **kwargs: As for cc_library.
+    """
+    pf_cuda_library(name = name, srcs = srcs, hdrs = hdrs, deps = deps + kernel_deps, **kwargs)
+    kernels = [s for s in srcs if s.endswith(".cu")]
+    for kernel in kernels:
+        native.genrule(
+            name = kernel + "_as_cc",
+            outs = [kernel + ".cc"],
+            cmd = "echo '#include \"%s/%s\"' >$@" % (native.package_name(), kernel),
+            visibility = ["//visibility:private"],
+        )
+    pf_library(
+        name = name + "_emulated",
+        testonly = True,
+        srcs = [s + ".cc" if s in kernels else s for s in srcs],
+        hdrs = hdrs,
+        textual_hdrs = kernels,
+        copts = _EMULATED_COPTS,
+        deps = deps + _emulated(kernel_deps) + ["//tests/emulator"],
         **kwargs
     )
 
@@ -117,3 +166,25 @@ def pf_gpu_test(name, srcs, deps = [], size = "medium", target_compatible_with =
         alwayslink = True,
     )
     pf_test(name = name, srcs = [], size = size, deps = [name + "_cases"], **kwargs)
+
+def pf_solver_test(name, srcs, kernel_deps, deps = []):
+    """Runs the same cases on a GPU, and as NAME_emulated on the CPU.
+
+    Args:
+      name: The GPU test's name. List `NAME_cases` in //tests:gpu_tests.
+      srcs: Tests that use tests/support/solver_rig.h.
+      kernel_deps: The pf_kernel_library targets under test.
+      deps: Libraries that are free of CUDA.
+    """
+    pf_gpu_test(
+        name = name,
+        srcs = srcs,
+        target_compatible_with = NEEDS_CUDA,
+        deps = deps + kernel_deps + ["//tests/support:gpu_rig"],
+    )
+    pf_test(
+        name = name + "_emulated",
+        srcs = srcs,
+        size = "medium",
+        deps = deps + _emulated(kernel_deps) + ["//tests/support:emulated_rig"],
+    )

@@ -13,11 +13,9 @@ _FLAGS = [
     "-Xfatbin=-compress-all",
 ]
 
-# The compute_80 PTX lets the driver build the kernels for later cards.
-_ARCHITECTURES = [
-    "-gencode=arch=compute_80,code=[sm_80,compute_80]",
-    "-gencode=arch=compute_90,code=sm_90",
-]
+# One PTX serves both cards, which halves the compiler's work, and it lets the
+# driver build the kernels for later ones.
+_ARCHITECTURES = ["-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]"]
 
 def _nvcc_objects(ctx):
     headers = cc_common.merge_cc_infos(cc_infos = [d[CcInfo] for d in ctx.attr.deps]).compilation_context

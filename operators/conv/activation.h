@@ -1,0 +1,82 @@
+// The activations that a convolution can apply to its output.
+#ifndef PORTAFILTER_OPERATORS_CONV_ACTIVATION_H_
+#define PORTAFILTER_OPERATORS_CONV_ACTIVATION_H_
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "core/float16.h"
+#include "core/host_device.h"
+
+namespace portafilter {
+
+enum class Activation {
+  kIdentity,
+  kRelu,
+  kSigmoid,
+  kTanh,
+  kSilu,
+  kSoftmax,
+  kLogSoftmax,
+};
+
+inline constexpr std::array<std::string_view, 7> kActivationNames = {
+    "identity", "relu", "sigmoid", "tanh", "silu", "softmax", "logsoftmax"};
+
+inline std::optional<Activation> FindActivation(std::string_view name) {
+  for (size_t i = 0; i < kActivationNames.size(); ++i) {
+    if (kActivationNames[i] == name) return static_cast<Activation>(i);
+  }
+  return std::nullopt;
+}
+
+// Whether each output depends on one value, not on all channels of a position.
+PF_HOST_DEVICE constexpr bool IsPointwise(Activation activation) {
+  return activation < Activation::kSoftmax;
+}
+
+// Keeps NaN. Leaves the value as it is for an activation that is not pointwise.
+template <typename Real>
+PF_HOST_DEVICE Real Activate(Activation activation, Real value) {
+  switch (activation) {
+    case Activation::kRelu:
+      return value < 0 ? 0 : value;
+    case Activation::kSigmoid:
+      return 1 / (1 + std::exp(-value));
+    case Activation::kTanh:
+      return std::tanh(value);
+    case Activation::kSilu:
+      return value / (1 + std::exp(-value));
+    default:
+      return value;
+  }
+}
+
+// Applies softmax or logsoftmax in place to `count` values, `stride` apart.
+template <typename T>
+PF_HOST_DEVICE void NormalizeChannels(Activation activation, T* values,
+                                      int64_t count, int64_t stride) {
+  using Real = Accumulator<T>;
+  Real largest = -INFINITY;
+  for (int64_t c = 0; c < count; ++c) {
+    largest = std::fmax(largest, static_cast<Real>(values[c * stride]));
+  }
+  Real sum = 0;
+  for (int64_t c = 0; c < count; ++c) {
+    sum += std::exp(values[c * stride] - largest);
+  }
+  const Real log_sum = std::log(sum);
+  for (int64_t c = 0; c < count; ++c) {
+    const Real shifted = values[c * stride] - largest;
+    values[c * stride] =
+        T(activation == Activation::kSoftmax ? std::exp(shifted) / sum
+                                             : shifted - log_sum);
+  }
+}
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_CONV_ACTIVATION_H_

@@ -1,0 +1,18 @@
+// The least time in which an H100 SXM could compute a problem.
+#ifndef PORTAFILTER_OPERATORS_CONV_FLOOR_H_
+#define PORTAFILTER_OPERATORS_CONV_FLOOR_H_
+
+#include "operators/conv/problem.h"
+
+namespace portafilter {
+
+// At the measured rate of a device-to-device copy, reads and writes together.
+inline double MicrosecondsToMove(double bytes) { return bytes / 3.0e6; }
+
+// The larger of the direct convolution's work at the tensor cores' rate, and
+// moving each tensor once.
+double FloorMicroseconds(const ConvProblem& problem);
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_CONV_FLOOR_H_

@@ -1,0 +1,145 @@
+#include "operators/conv/gpu_conv.h"
+
+#include <atomic>
+
+#include "core/cuda/capture.h"
+#include "core/cuda/cudnn_state.h"
+#include "glog/logging.h"
+#include "operators/conv/plan_cache.h"
+#include "operators/conv/solvers/solver_list.h"
+#include "operators/conv/verify/gpu_lab.h"
+
+namespace portafilter {
+namespace {
+
+// A cuDNN plan takes up to about 200 KiB of host memory.
+constexpr size_t kPlansPerThread = 1024;
+
+// Unlike std::thread::id, never given to a later thread.
+uint64_t ThisThread() {
+  static std::atomic<uint64_t> threads = 0;
+  thread_local const uint64_t id = ++threads;
+  return id;
+}
+
+void Log(const ConvProblem& problem, const Selection& selection, bool hit) {
+  VLOG(1) << problem << " | solver=" << selection.choice
+          << " workspace=" << selection.plan.workspace_bytes
+          << " source=" << selection.source
+          << " cache=" << (hit ? "hit" : "miss");
+}
+
+}  // namespace
+
+ConvSelector& GpuSelector() {
+  static auto* const selector =
+      new ConvSelector(GpuSolvers(), DefaultTuningFilePath());
+  return *selector;
+}
+
+StatusOr<ConvRequest> GpuConv::RequestFor(const Context& context,
+                                          const ConvProblem& problem) const {
+  PF_ASSIGN_OR_RETURN(CuDNNState * state,
+                      CuDNNState::Get(context.device.index, cudnn_state_));
+  PF_ASSIGN_OR_RETURN(cudnnContext * handle, state->HandleFor(context.stream));
+  return ConvRequest{problem, policy_, QueryCuda()->gpus[context.device.index],
+                     QueryCudnn()->version, handle};
+}
+
+// Where the workspace cannot be had, a leaner plan may still run.
+StatusOr<Selection> GpuConv::SelectWithinMemory(const Context& context,
+                                                ConvRequest request,
+                                                bool capturing) const {
+  PF_ASSIGN_OR_RETURN(CuDNNState * state,
+                      CuDNNState::Get(context.device.index, cudnn_state_));
+  GpuLab lab(context);
+  while (true) {
+    PF_ASSIGN_OR_RETURN(Selection selection,
+                        GpuSelector().Select(request, lab));
+    const size_t bytes = selection.plan.workspace_bytes;
+    const Status reserved = capturing ? OkStatus() : state->Reserve(bytes);
+    if (reserved.ok()) return selection;
+    if (reserved.code() != StatusCode::kOutOfMemory || policy_.deterministic ||
+        request.policy.For(request.problem).forces_algorithm()) {
+      return reserved.WithContext("the workspace of ", selection.choice);
+    }
+    VLOG(1) << request.problem << " | " << reserved << "; taking a leaner plan";
+    request.policy.search = false;
+    request.policy.workspace_limit = bytes / 2;
+  }
+}
+
+StatusOr<std::shared_ptr<const Selection>> GpuConv::Find(
+    const Context& context, const ConvProblem& problem, bool capturing) {
+  thread_local PlanCache cache(kPlansPerThread);
+  PlanKey key = {problem, policy_, context.device.index, cudnn_state_};
+  std::shared_ptr<const Selection> selection = cache.Find(key);
+  if (selection == nullptr && capturing && policy_.search) {
+    key.policy.search = false;
+    selection = cache.Find(key);
+  }
+  const bool hit = selection != nullptr;
+  if (!hit) {
+    const AllowUncapturedCalls allow;
+    PF_ASSIGN_OR_RETURN(ConvRequest request, RequestFor(context, problem));
+    request.policy = key.policy;
+    PF_ASSIGN_OR_RETURN(Selection selected,
+                        SelectWithinMemory(context, request, capturing));
+    selection = std::make_shared<const Selection>(std::move(selected));
+    cache.Insert(key, selection);
+  }
+  Log(problem, *selection, hit);
+  // A search that a capture put off is still to come.
+  if (key.policy == policy_) {
+    last_ = {ThisThread(), context.device.index, problem, selection};
+  }
+  return selection;
+}
+
+StatusOr<std::shared_ptr<const Selection>> GpuConv::Prepare(
+    const Context& context, const ConvProblem& problem) {
+  PF_ASSIGN_OR_RETURN(const Capture capture, CaptureOf(context.stream));
+  return Find(context, problem, capture.active());
+}
+
+Status GpuConv::Queue(const Context& context, const ConvProblem& problem,
+                      const ConvBuffers& buffers) {
+  PF_ASSIGN_OR_RETURN(CuDNNState * state,
+                      CuDNNState::Get(context.device.index, cudnn_state_));
+  PF_ASSIGN_OR_RETURN(const Capture capture, CaptureOf(context.stream));
+  std::shared_ptr<const Selection> selection;
+  if (last_.thread == ThisThread() && last_.device == context.device.index &&
+      last_.problem == problem) {
+    selection = last_.selection.lock();
+  }
+  if (selection != nullptr) {
+    Log(problem, *selection, /*hit=*/true);
+  } else {
+    PF_ASSIGN_OR_RETURN(selection, Find(context, problem, capture.active()));
+  }
+
+  if (capture.active()) {
+    // The graph may hold code that dies with the plan.
+    PF_RETURN_IF_ERROR(PinToGraph(capture, selection));
+  } else {
+    ReleaseUnpinned();
+  }
+  PF_ASSIGN_OR_RETURN(cudnnContext * handle, state->HandleFor(context.stream));
+  const ConvPlan& plan = selection->plan;
+  const Status status = state->WithWorkspace(
+      plan.workspace_bytes, context.stream, capture, [&](std::byte* workspace) {
+        return plan.run(buffers, {context.stream, handle, workspace});
+      });
+  return status.WithContext("solver ", selection->choice);
+}
+
+Status GpuConv::Run(const Context& context, const ConvProblem& problem,
+                    const ConvBuffers& buffers) {
+  const Status status = Queue(context, problem, buffers);
+  if (status.ok()) return status;
+  return {status.code(),
+          StrCat(status, "\n  problem: ", problem,
+                 "\n  policy: ", ToString(policy_.For(problem)))};
+}
+
+}  // namespace portafilter

@@ -1,0 +1,219 @@
+#include "operators/conv/selection/planner.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "glog/logging.h"
+
+namespace portafilter {
+namespace {
+
+using Role = ConvSolver::Role;
+
+// Derives the inner requests, and notes what was chosen for them.
+class RecordingInnerPlanner final : public InnerPlanner {
+ public:
+  RecordingInnerPlanner(const ConvSolver& solver, const ConvRequest& outer,
+                        const ConvPlanner::InnerSource& source)
+      : solver_(solver), outer_(outer), source_(source) {}
+
+  StatusOr<ConvPlan> Plan(const ConvProblem& problem,
+                          size_t reserved) override {
+    ConvRequest request = outer_;
+    ConvPolicy& policy = request.policy;
+    PF_RETURN_IF_ERROR(policy.CheckWorkspace(reserved));
+    if (policy.workspace_limit != kNoLimit) {
+      policy.workspace_limit -= std::min(reserved, policy.workspace_limit);
+    }
+    if (policy.solver == solver_.name()) policy.solver.clear();
+    if (solver_.role() == Role::kRewrite) policy.nesting = Nesting::kInRewrite;
+    if (solver_.role() == Role::kBatchSplit) {
+      policy.nesting = Nesting::kInBatchSplit;
+    }
+    request.problem = problem;
+    policy = policy.For(problem);
+    PF_ASSIGN_OR_RETURN(ChosenPlan chosen, source_(request));
+    choices_.push_back(std::move(chosen.choice));
+    return std::move(chosen.plan);
+  }
+
+  std::vector<ConvChoice> TakeChoices() { return std::move(choices_); }
+
+ private:
+  const ConvSolver& solver_;
+  const ConvRequest& outer_;
+  const ConvPlanner::InnerSource& source_;
+  std::vector<ConvChoice> choices_;
+};
+
+Status CheckAllowed(const ConvSolver& solver, const ConvRequest& request) {
+  const ConvPolicy& policy = request.policy;
+  const Role role = solver.role();
+  if (request.problem.geometry.empty()) {
+    return role == Role::kLastResort ? OkStatus()
+                                     : Unsupported("a tensor is empty");
+  }
+  if (role == Role::kAdapter) return OkStatus();
+  if (policy.forces_algorithm() != (role == Role::kForced)) {
+    return Unsupported(role == Role::kForced ? "no" : "an",
+                       " algorithm is forced");
+  }
+  if (role == Role::kForced) return OkStatus();
+  if (!policy.solver.empty() && policy.solver != solver.name()) {
+    return Unsupported("another solver is forced");
+  }
+  const bool nests =
+      role == Role::kKernel || policy.nesting == Nesting::kOutermost ||
+      (role == Role::kRewrite && policy.nesting == Nesting::kInBatchSplit);
+  return nests ? OkStatus() : Unsupported("the problem is already rewritten");
+}
+
+}  // namespace
+
+StatusOr<const ConvSolver*> ConvPlanner::Find(const std::string& name) const {
+  std::vector<std::string_view> names;
+  for (const ConvSolver* solver : solvers_) {
+    if (solver->name() == name) return solver;
+    names.push_back(solver->name());
+  }
+  return InvalidArgument("there is no solver '", name, "'; expected one of ",
+                         StrJoin(names, ", "));
+}
+
+Status ConvPlanner::CheckEligible(const ConvSolver& solver,
+                                  const ConvRequest& request) {
+  PF_RETURN_IF_ERROR(CheckAllowed(solver, request));
+  return solver.CheckApplicable(request);
+}
+
+std::vector<SolverList> ConvPlanner::Tiers(const ConvRequest& request) const {
+  std::vector<SolverList> tiers(3);
+  for (const ConvSolver* solver : solvers_) {
+    if (!CheckEligible(*solver, request).ok()) continue;
+    if (solver->name() == request.policy.solver) {
+      tiers[0].push_back(solver);
+    } else {
+      tiers[solver->role() == Role::kLastResort ? 2 : 1].push_back(solver);
+    }
+  }
+  std::erase(tiers, SolverList());
+  return tiers;
+}
+
+StatusOr<ChosenPlan> ConvPlanner::Build(const ConvSolver& solver,
+                                        const ConvRequest& request,
+                                        const std::string& config,
+                                        const InnerSource& source) const {
+  return BuildWithout(solver, request, config, source, {});
+}
+
+StatusOr<ChosenPlan> ConvPlanner::BuildWithout(const ConvSolver& solver,
+                                               const ConvRequest& request,
+                                               const std::string& config,
+                                               const InnerSource& source,
+                                               const Choices& barred) const {
+  ConvChoice choice = {std::string(solver.name()), config};
+  if (std::find(barred.begin(), barred.end(), choice) != barred.end()) {
+    return Unsupported("it refused to run");
+  }
+  RecordingInnerPlanner inner(solver, request, source);
+  PF_ASSIGN_OR_RETURN(ConvPlan plan, solver.Build(request, config, inner));
+  choice.inner = inner.TakeChoices();
+  PF_RETURN_IF_ERROR(request.policy.CheckWorkspace(plan.workspace_bytes));
+  if (solver.role() == Role::kKernel) {
+    Choices with_this = barred;
+    with_this.push_back(choice);
+    plan = WithFallback(std::move(plan), request, std::move(with_this));
+  }
+  return ChosenPlan{std::move(choice), std::move(plan)};
+}
+
+// An engine may build and still refuse to run. It has then written nothing, so
+// the next one that fits the same workspace can take its place.
+ConvPlan ConvPlanner::WithFallback(ConvPlan plan, ConvRequest request,
+                                   Choices barred) const {
+  request.policy.workspace_limit = plan.workspace_bytes;
+  request.policy.nesting = Nesting::kOutermost;
+  if (!request.policy.solver.empty()) return plan;
+  auto current = std::make_shared<ConvPlan>(plan);
+  plan.run = [this, current, request = std::move(request),
+              barred = std::move(barred)](const ConvBuffers& buffers,
+                                          const ConvLaunch& launch) -> Status {
+    Status status = current->run(buffers, launch);
+    if (status.code() != StatusCode::kUnsupported) return status;
+    PF_ASSIGN_OR_RETURN(ChosenPlan next, ByRuleWithout(request, barred));
+    VLOG(1) << request.problem << " | " << barred.back() << " refused to run ("
+            << status << "); using " << next.choice;
+    *current = std::move(next.plan);
+    return current->run(buffers, launch);
+  };
+  return plan;
+}
+
+// `failure` is the last candidate's, if there was one.
+Status ConvPlanner::ExplainRefusal(const ConvRequest& request,
+                                   const Status& failure) const {
+  if (!failure.ok()) return failure;
+  const std::string& name = request.policy.solver;
+  if (name.empty()) return Unsupported("no solver takes it");
+  PF_ASSIGN_OR_RETURN(const ConvSolver* solver, Find(name));
+  const Status eligible = CheckEligible(*solver, request);
+  return Unsupported(
+      "the forced solver '", name, "' does not take ", request.problem, ": ",
+      eligible.ok() ? "it has no candidate" : eligible.message());
+}
+
+StatusOr<ChosenPlan> ConvPlanner::ByRuleWithout(const ConvRequest& request,
+                                                const Choices& barred) const {
+  const InnerSource by_rule = [&](const ConvRequest& inner) {
+    return ByRuleWithout(inner, barred);
+  };
+  Status failure;
+  // Running out of memory must not change a deterministic choice.
+  const auto is_final = [&](const StatusOr<ChosenPlan>& built) {
+    if (!built.ok()) failure = built.status();
+    return built.ok() || (request.policy.deterministic &&
+                          failure.code() == StatusCode::kOutOfMemory);
+  };
+  for (const SolverList& tier : Tiers(request)) {
+    std::vector<std::pair<const ConvSolver*, std::string>> others;
+    for (const ConvSolver* solver : tier) {
+      const auto candidates = solver->Candidates(request);
+      if (!candidates.ok()) {
+        if (is_final(candidates.status())) return failure;
+        continue;
+      }
+      for (const Candidate& candidate : *candidates) {
+        if (!candidate.preferred) {
+          others.emplace_back(solver, candidate.config);
+          continue;
+        }
+        auto built =
+            BuildWithout(*solver, request, candidate.config, by_rule, barred);
+        if (is_final(built)) return built;
+      }
+    }
+    for (const auto& [solver, config] : others) {
+      auto built = BuildWithout(*solver, request, config, by_rule, barred);
+      if (is_final(built)) return built;
+    }
+  }
+  return ExplainRefusal(request, failure);
+}
+
+StatusOr<ChosenPlan> ConvPlanner::Replay(const ConvRequest& request,
+                                         const ConvChoice& choice) const {
+  PF_ASSIGN_OR_RETURN(const ConvSolver* solver, Find(choice.solver));
+  PF_RETURN_IF_ERROR(CheckEligible(*solver, request));
+  size_t next = 0;
+  return Build(*solver, request, choice.config,
+               [&](const ConvRequest& inner) -> StatusOr<ChosenPlan> {
+                 if (next == choice.inner.size()) {
+                   return InvalidArgument("an inner choice is missing");
+                 }
+                 return Replay(inner, choice.inner[next++]);
+               });
+}
+
+}  // namespace portafilter

@@ -1,0 +1,71 @@
+// Builds plans from a list of solvers without timing anything.
+#ifndef PORTAFILTER_OPERATORS_CONV_SELECTION_PLANNER_H_
+#define PORTAFILTER_OPERATORS_CONV_SELECTION_PLANNER_H_
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/status.h"
+#include "operators/conv/selection/choice.h"
+#include "operators/conv/solver.h"
+
+namespace portafilter {
+
+using SolverList = std::vector<const ConvSolver*>;
+
+// Immutable; any thread may call it. It must outlive the plans that it builds.
+class ConvPlanner {
+ public:
+  // Decides an inner problem of a rewrite.
+  using InnerSource = std::function<StatusOr<ChosenPlan>(const ConvRequest&)>;
+
+  explicit ConvPlanner(SolverList solvers) : solvers_(std::move(solvers)) {}
+
+  const SolverList& solvers() const { return solvers_; }
+
+  StatusOr<const ConvSolver*> Find(const std::string& name) const;
+
+  // Whether the policy allows the solver, and the solver takes the problem.
+  static Status CheckEligible(const ConvSolver& solver,
+                              const ConvRequest& request);
+
+  // The eligible solvers. A tier is for when the ones before it give no plan.
+  std::vector<SolverList> Tiers(const ConvRequest& request) const;
+
+  // Builds one candidate, and refuses it if it is over the workspace limit.
+  StatusOr<ChosenPlan> Build(const ConvSolver& solver,
+                             const ConvRequest& request,
+                             const std::string& config,
+                             const InnerSource& source) const;
+
+  // The first preferred candidate that builds, else the first of any that does.
+  StatusOr<ChosenPlan> ByRule(const ConvRequest& request) const {
+    return ByRuleWithout(request, {});
+  }
+
+  // Builds a stored choice again, checking it as if it were new.
+  StatusOr<ChosenPlan> Replay(const ConvRequest& request,
+                              const ConvChoice& choice) const;
+
+ private:
+  using Choices = std::vector<ConvChoice>;
+
+  StatusOr<ChosenPlan> ByRuleWithout(const ConvRequest& request,
+                                     const Choices& barred) const;
+  StatusOr<ChosenPlan> BuildWithout(const ConvSolver& solver,
+                                    const ConvRequest& request,
+                                    const std::string& config,
+                                    const InnerSource& source,
+                                    const Choices& barred) const;
+  ConvPlan WithFallback(ConvPlan plan, ConvRequest request,
+                        Choices barred) const;
+  Status ExplainRefusal(const ConvRequest& request,
+                        const Status& failure) const;
+
+  SolverList solvers_;
+};
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SELECTION_PLANNER_H_

@@ -1,0 +1,306 @@
+#include "operators/conv/selection/search.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "glog/logging.h"
+#include "operators/conv/floor.h"
+
+namespace portafilter {
+namespace {
+
+constexpr double kNever = std::numeric_limits<double>::infinity();
+// Left over at the end of the budget, for the candidate that is under way.
+constexpr double kShareOfBudgetToUse = 0.75;
+// An inner search leaves its rivals the rest of the time.
+constexpr double kShareOfTimeForInner = 0.55;
+constexpr double kSecondsToCompile = 0.6;
+// A solver whose first few candidates are this far behind is given up.
+constexpr int kTriesBeforeGivingUp = 3;
+constexpr double kHopelessRatio = 2.5;
+// Candidates this near the best are timed again, side by side.
+constexpr double kCloseRatio = 1.08;
+constexpr size_t kMaxFinalists = 4;
+constexpr int kSlices = 8;
+
+// Enough runs to fill about two milliseconds.
+int RunsFor(double microseconds) {
+  return static_cast<int>(std::clamp(2000 / (microseconds + 1), 3.0, 9.0));
+}
+
+// An eighth of the problem, in the same tensors, if it can be cut.
+std::optional<ConvProblem> SliceOf(ConvProblem problem) {
+  ConvGeometry& g = problem.geometry;
+  if (g.batch >= kSlices) {
+    g.batch /= kSlices;
+  } else if (g.groups % kSlices == 0) {
+    g.groups /= kSlices;
+    g.channels /= kSlices;
+    g.filters /= kSlices;
+  } else {
+    return std::nullopt;
+  }
+  return problem;
+}
+
+}  // namespace
+
+// The candidates of one problem, against each other.
+class ConvSearch::Contest {
+ public:
+  Contest(ConvSearch& search, const ConvRequest& request, ConvTrial& trial,
+          double deadline)
+      : search_(search),
+        request_(request),
+        trial_(trial),
+        deadline_(deadline) {}
+
+  // Solvers take turns, so that running out of time starves none of them.
+  void Enter(const SolverList& solvers) {
+    std::vector<Entrant> entrants;
+    size_t rounds = 0;
+    for (const ConvSolver* solver : solvers) {
+      auto candidates = solver->Candidates(request_);
+      if (!candidates.ok()) {
+        Report({{std::string(solver->name())}, candidates.status()});
+        continue;
+      }
+      rounds = std::max(rounds, candidates->size());
+      entrants.push_back({solver, *std::move(candidates)});
+    }
+    for (size_t round = 0; round < rounds; ++round) {
+      for (Entrant& entrant : entrants) {
+        if (round < entrant.candidates.size()) {
+          Try(entrant, entrant.candidates[round]);
+        }
+      }
+    }
+  }
+
+  bool has_winner() const { return !finishers_.empty(); }
+  const Status& last_failure() const { return last_failure_; }
+
+  ChosenPlan TakeWinner() {
+    Rank();
+    size_t close = 1;
+    while (close < std::min(finishers_.size(), kMaxFinalists) &&
+           finishers_[close].microseconds < kCloseRatio * best_) {
+      ++close;
+    }
+    finishers_.resize(close);
+    if (close > 1) {
+      for (Finisher& finalist : finishers_) {
+        const auto again =
+            trial_.Microseconds(finalist.chosen.plan, RunsFor(best_));
+        if (again.ok()) {
+          finalist.microseconds = (finalist.microseconds + *again) / 2;
+        }
+      }
+      Rank();
+    }
+    return std::move(finishers_.front().chosen);
+  }
+
+  void Report(const Verdict& verdict) {
+    if (verdict.passed_over.code() == StatusCode::kOutOfMemory) {
+      search_.ran_short_of_memory_ = true;
+    }
+    if (verdict.passed_over.ok()) {
+      VLOG(1) << "search: " << request_.problem << " | " << verdict.choice
+              << " time=" << verdict.microseconds
+              << "us workspace=" << verdict.workspace_bytes;
+    } else {
+      VLOG(2) << "search: " << request_.problem << " | " << verdict.choice
+              << " passed over: " << verdict.passed_over;
+    }
+    if (search_.observer_) search_.observer_(request_, verdict);
+  }
+
+ private:
+  struct Entrant {
+    const ConvSolver* solver;
+    std::vector<Candidate> candidates;
+    int timed = 0;
+    double best = kNever;
+  };
+
+  struct Finisher {
+    ChosenPlan chosen;
+    double microseconds = 0;
+  };
+
+  double SecondsLeft() const { return deadline_ - search_.lab_.Seconds(); }
+
+  void Rank() {
+    std::stable_sort(finishers_.begin(), finishers_.end(),
+                     [](const Finisher& a, const Finisher& b) {
+                       return a.microseconds < b.microseconds;
+                     });
+  }
+
+  Status CheckWorthTrying(const Entrant& entrant, const Candidate& candidate) {
+    if (!has_winner()) return OkStatus();
+    if (SecondsLeft() < (candidate.compiles ? kSecondsToCompile : 0)) {
+      return Unsupported("the search is out of time");
+    }
+    if (candidate.least_microseconds > best_) {
+      return Unsupported("its memory traffic alone takes longer than the best");
+    }
+    if (entrant.timed >= kTriesBeforeGivingUp &&
+        entrant.best > kHopelessRatio * best_) {
+      return Unsupported("this solver's likeliest candidates were far slower");
+    }
+    return OkStatus();
+  }
+
+  // Where even the best plan is slow, some engines run for seconds. A slice of
+  // the problem exposes them at a fraction of that.
+  Status CheckSliceIsFast(const ConvSolver& solver,
+                          const Candidate& candidate) {
+    constexpr double kSlowMicroseconds = 500;
+    constexpr double kFarFromFloor = 4;
+    ConvRequest sliced = request_;
+    const auto slice = SliceOf(request_.problem);
+    if (!has_winner() || !slice || candidate.compiles ||
+        solver.role() != ConvSolver::Role::kKernel ||
+        best_ < std::max(kSlowMicroseconds,
+                         kFarFromFloor * FloorMicroseconds(request_.problem))) {
+      return OkStatus();
+    }
+    sliced.problem = *slice;
+    if (!solver.CheckApplicable(sliced).ok()) return OkStatus();
+    const auto built =
+        search_.planner_.Build(solver, sliced, candidate.config, nullptr);
+    if (!built.ok()) return OkStatus();
+    // The first run may load the kernel, so a slow one gets a second.
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      PF_ASSIGN_OR_RETURN(const double time,
+                          trial_.Microseconds(built->plan, 1));
+      if (time < kHopelessRatio * best_) return OkStatus();
+      if (time > 1e5) break;
+    }
+    return Unsupported("an eighth of the problem takes longer than the best");
+  }
+
+  Status Measure(const ConvSolver& solver, const Candidate& candidate,
+                 Verdict& verdict) {
+    PF_RETURN_IF_ERROR(CheckSliceIsFast(solver, candidate));
+    PF_ASSIGN_OR_RETURN(
+        ChosenPlan chosen,
+        search_.planner_.Build(
+            solver, request_, candidate.config, [&](const ConvRequest& inner) {
+              return search_.DecideInner(inner,
+                                         kShareOfTimeForInner * SecondsLeft());
+            }));
+    verdict.choice = chosen.choice;
+    verdict.workspace_bytes = chosen.plan.workspace_bytes;
+    const Status verified = trial_.Verify(chosen.plan);
+    LOG_IF(WARNING, verified.code() == StatusCode::kInternal)
+        << "dropped " << chosen.choice << " for " << request_.problem << ": "
+        << verified;
+    PF_RETURN_IF_ERROR(verified);
+
+    PF_ASSIGN_OR_RETURN(double time, trial_.Microseconds(chosen.plan, 1));
+    if (time < kHopelessRatio * best_) {
+      PF_ASSIGN_OR_RETURN(time,
+                          trial_.Microseconds(chosen.plan, RunsFor(time)));
+    }
+    verdict.microseconds = time;
+    best_ = std::min(best_, time);
+    finishers_.push_back({std::move(chosen), time});
+    return OkStatus();
+  }
+
+  void Try(Entrant& entrant, const Candidate& candidate) {
+    Verdict verdict = {{std::string(entrant.solver->name()), candidate.config},
+                       CheckWorthTrying(entrant, candidate)};
+    if (verdict.passed_over.ok()) {
+      verdict.passed_over = Measure(*entrant.solver, candidate, verdict);
+    }
+    if (verdict.passed_over.ok()) {
+      ++entrant.timed;
+      entrant.best = std::min(entrant.best, verdict.microseconds);
+    } else {
+      last_failure_ = verdict.passed_over;
+    }
+    Report(verdict);
+  }
+
+  ConvSearch& search_;
+  const ConvRequest& request_;
+  ConvTrial& trial_;
+  double deadline_;
+  double best_ = kNever;
+  std::vector<Finisher> finishers_;
+  Status last_failure_;
+};
+
+double SearchBudgetSeconds(const ConvProblem& problem) {
+  const double most = problem.has_data_pass() && problem.wgrad ? 4 : 2;
+  return std::min(most, 0.15 + 0.1 * FloorMicroseconds(problem));
+}
+
+std::string KeyOf(const ConvRequest& request) {
+  return StrCat(request.problem, " | ", ToString(request.policy), " | ",
+                request.gpu.name, " sm_", request.gpu.compute_capability, " x",
+                request.gpu.multiprocessors, " | cuDNN ",
+                FormatCudnnVersion(request.cudnn_version));
+}
+
+ConvSearch::ConvSearch(const ConvPlanner& planner, ConvLab& lab,
+                       Winners& winners, SearchObserver observer)
+    : planner_(planner),
+      lab_(lab),
+      winners_(winners),
+      observer_(std::move(observer)) {}
+
+StatusOr<ChosenPlan> ConvSearch::Run(const ConvRequest& request) {
+  return Decide(request,
+                kShareOfBudgetToUse * SearchBudgetSeconds(request.problem));
+}
+
+StatusOr<ChosenPlan> ConvSearch::Decide(const ConvRequest& request,
+                                        double seconds) {
+  const double deadline = lab_.Seconds() + seconds;
+  const std::vector<SolverList> tiers = planner_.Tiers(request);
+  // The rule words the reason why there is no solver.
+  if (tiers.empty()) return planner_.ByRule(request);
+  auto trial = lab_.Prepare(request);
+  if (trial.status().code() == StatusCode::kOutOfMemory) {
+    ran_short_of_memory_ = true;
+    VLOG(1) << "search: " << request.problem << " | by rule, since "
+            << trial.status();
+    return planner_.ByRule(request);
+  }
+  if (!trial.ok()) return trial.status();
+
+  Contest contest(*this, request, **trial, deadline);
+  for (const ConvSolver* solver : planner_.solvers()) {
+    const Status eligible = ConvPlanner::CheckEligible(*solver, request);
+    if (!eligible.ok())
+      contest.Report({{std::string(solver->name())}, eligible});
+  }
+  for (const SolverList& tier : tiers) {
+    contest.Enter(tier);
+    if (contest.has_winner()) return contest.TakeWinner();
+  }
+  if (contest.last_failure().ok()) return Unsupported("it has no candidate");
+  return contest.last_failure();
+}
+
+StatusOr<ChosenPlan> ConvSearch::DecideInner(const ConvRequest& request,
+                                             double seconds) {
+  const std::string key = KeyOf(request);
+  if (const auto found = winners_.find(key); found != winners_.end()) {
+    auto replayed = planner_.Replay(request, found->second);
+    if (replayed.ok()) return replayed;
+  }
+  PF_ASSIGN_OR_RETURN(ChosenPlan chosen, Decide(request, seconds));
+  if (!ran_short_of_memory_) winners_[key] = chosen.choice;
+  return chosen;
+}
+
+}  // namespace portafilter

@@ -1,0 +1,59 @@
+// Decides how to run a problem: forced, deterministic, tuned, or by rule.
+#ifndef PORTAFILTER_OPERATORS_CONV_SELECTION_SELECTOR_H_
+#define PORTAFILTER_OPERATORS_CONV_SELECTION_SELECTOR_H_
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/status.h"
+#include "operators/conv/selection/lab.h"
+#include "operators/conv/selection/planner.h"
+#include "operators/conv/selection/search.h"
+#include "operators/conv/selection/tuning_file.h"
+
+namespace portafilter {
+
+struct Selection : ChosenPlan {
+  // "rule", "record" (an earlier search's winner) or "search".
+  std::string_view source;
+};
+
+// One serves a whole process; any thread may call it. It must outlive the plans
+// that it builds.
+class ConvSelector {
+ public:
+  ConvSelector(SolverList solvers, std::string tuning_file_path);
+
+  // `lab` is used only if the policy asks for a search and no winner is known.
+  StatusOr<Selection> Select(ConvRequest request, ConvLab& lab);
+
+  // Searches afresh, and neither reads nor keeps any winner.
+  StatusOr<ChosenPlan> Explain(ConvRequest request, ConvLab& lab,
+                               const SearchObserver& observer);
+
+  const ConvPlanner& planner() const { return planner_; }
+  const std::string& tuning_file_path() const { return file_.path(); }
+
+ private:
+  Status Normalize(ConvRequest& request) const;
+  std::optional<Selection> Recall(const ConvRequest& request,
+                                  const std::string& key);
+  StatusOr<Selection> Search(const ConvRequest& request, const std::string& key,
+                             ConvLab& lab);
+
+  const ConvPlanner planner_;
+  TuningFile file_;
+
+  std::mutex winners_mutex_;
+  ConvSearch::Winners winners_;
+
+  // Two searches at once would spoil each other's timings.
+  std::mutex search_mutex_;
+  ConvSearch::Winners inner_winners_;
+};
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SELECTION_SELECTOR_H_

@@ -1,0 +1,49 @@
+// Keeps the winners of searches from one process to the next.
+#ifndef PORTAFILTER_OPERATORS_CONV_SELECTION_TUNING_FILE_H_
+#define PORTAFILTER_OPERATORS_CONV_SELECTION_TUNING_FILE_H_
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <tuple>
+
+#include "operators/conv/selection/choice.h"
+
+namespace portafilter {
+
+// $PORTAFILTER_TUNING_FILE, or a file in the user's cache folder. Empty if the
+// variable is `off` or empty, or there is no such folder.
+std::string DefaultTuningFilePath();
+
+// Any thread may call it, and processes may share a file. Trouble with the file
+// costs a warning and nothing else.
+class TuningFile {
+ public:
+  // The oldest records make way beyond this many.
+  static constexpr int kMaxRecords = 10000;
+
+  // With an empty path it finds and stores nothing.
+  explicit TuningFile(std::string path) : path_(std::move(path)) {}
+
+  const std::string& path() const { return path_; }
+
+  // Sees what other processes have stored since the last call.
+  std::optional<ConvChoice> Find(const std::string& key);
+
+  void Store(const std::string& key, const ConvChoice& choice);
+
+ private:
+  // Inode, size and time of change: a new version of the file differs in one.
+  using Stamp = std::tuple<uint64_t, int64_t, int64_t, int64_t>;
+
+  const std::string path_;
+  std::mutex mutex_;
+  Stamp loaded_;
+  std::map<std::string, ConvChoice> records_;
+};
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SELECTION_TUNING_FILE_H_

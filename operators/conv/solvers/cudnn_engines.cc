@@ -1,0 +1,202 @@
+#include "operators/conv/solvers/cudnn_engines.h"
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "core/cuda/cudnn_library.h"
+#include "operators/conv/cudnn/dimensions.h"
+#include "operators/conv/cudnn/engine.h"
+#include "operators/conv/cudnn/graph.h"
+
+namespace portafilter {
+namespace {
+
+// Before an engine's name, for one that sums in float16.
+constexpr std::string_view kHalfPrefix = "f16/";
+// How much of each heuristic's ranking to read.
+constexpr int64_t kRankingLength = 32;
+
+DataType UsualComputeType(DataType type) {
+  return type == DataType::kFloat64 ? type : DataType::kFloat32;
+}
+
+Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
+  const ConvPolicy& policy = request.policy;
+  if (policy.deterministic &&
+      notes.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) {
+    return Unsupported("the engine is not deterministic");
+  }
+  if (!policy.tensor_cores && notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) {
+    return Unsupported("the engine uses tensor cores");
+  }
+  if (notes.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) {
+    return Unsupported("the engine lowers its inputs' precision");
+  }
+  // Winograd and FFT engines store their transforms in the tensors' type.
+  const bool transforms = notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
+                          notes.has(CUDNN_NUMERICAL_NOTE_FFT);
+  if (!policy.float16_compute && SizeOf(request.problem.type) == 2 &&
+      (transforms ||
+       notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION))) {
+    return Unsupported("the engine sums in 16 bits");
+  }
+  if (request.problem.activation != Activation::kIdentity &&
+      !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) {
+    return Unsupported("the engine's activation may hide a NaN");
+  }
+  return OkStatus();
+}
+
+// Merges the rankings of several heuristics, without repeats.
+class CandidateList {
+ public:
+  explicit CandidateList(const ConvRequest& request) : request_(request) {}
+
+  void Add(DataType compute_type) {
+    const auto graph =
+        DescribeGraph(request_.problem, compute_type, request_.cudnn);
+    if (!graph.ok()) {
+      failure_ = graph.status();
+      return;
+    }
+    const std::string prefix(compute_type == DataType::kFloat16 ? kHalfPrefix
+                                                                : "");
+    const size_t before = candidates_.size();
+    Add(*graph, prefix, CUDNN_HEUR_MODE_A);
+    if (request_.policy.search) Add(*graph, prefix, CUDNN_HEUR_MODE_B);
+    // The fallback engines only aim to work, and some take seconds, so a search
+    // leaves them out while it has others.
+    if (!request_.policy.search || candidates_.size() == before ||
+        request_.policy.workspace_limit != kNoLimit) {
+      Add(*graph, prefix, CUDNN_HEUR_MODE_FALLBACK);
+    }
+  }
+
+  StatusOr<std::vector<Candidate>> Take() {
+    if (!candidates_.empty()) return std::move(candidates_);
+    return failure_.ok() ? Unsupported("cuDNN has no engine for it") : failure_;
+  }
+
+ private:
+  void Add(const CudnnDescriptor& graph, const std::string& prefix,
+           cudnnBackendHeurMode_t mode) {
+    const auto engines = RankEngines(graph, mode, kRankingLength);
+    if (!engines.ok()) {
+      failure_ = engines.status();
+      return;
+    }
+    for (const RankedEngine& engine : *engines) {
+      const std::string config = prefix + ToString(engine.setting);
+      if (!listed_.insert(config).second) continue;
+      if (const Status allowed = CheckNotes(engine.notes, request_);
+          !allowed.ok()) {
+        failure_ = allowed;
+        continue;
+      }
+      // Fusing is as often slower as faster, so only a search picks it.
+      candidates_.push_back({.config = config,
+                             .preferred = mode == CUDNN_HEUR_MODE_A &&
+                                          !engine.notes.compiles &&
+                                          !request_.problem.has_epilogue(),
+                             .compiles = engine.notes.compiles});
+    }
+  }
+
+  const ConvRequest& request_;
+  std::vector<Candidate> candidates_;
+  std::set<std::string> listed_;
+  Status failure_;
+};
+
+class Execution {
+ public:
+  Execution(const ConvProblem& problem, CudnnDescriptor plan)
+      : problem_(problem), plan_(std::move(plan)) {}
+
+  Status operator()(const ConvBuffers& buffers, const ConvLaunch& launch) {
+    // A net passes the same addresses on every run.
+    if (!arguments_ || buffers != buffers_ || launch.workspace != workspace_) {
+      PF_ASSIGN_OR_RETURN(
+          arguments_, DescribeArguments(problem_, buffers, launch.workspace));
+      buffers_ = buffers;
+      workspace_ = launch.workspace;
+    }
+    return PF_CUDNN(cudnnBackendExecute, launch.cudnn, plan_.get(),
+                    arguments_->get());
+  }
+
+ private:
+  ConvProblem problem_;
+  CudnnDescriptor plan_;
+  std::optional<CudnnDescriptor> arguments_;
+  ConvBuffers buffers_;
+  std::byte* workspace_ = nullptr;
+};
+
+class CudnnEngines final : public ConvSolver {
+ public:
+  CudnnEngines() : ConvSolver("cudnn", Role::kKernel) {}
+
+  Status CheckApplicable(const ConvRequest& request) const override {
+    const ConvProblem& problem = request.problem;
+    if (problem.pass_count() != 1 || problem.has_bias_gradient()) {
+      return Unsupported("it takes one convolution pass at a time");
+    }
+    if (!IsPointwise(problem.activation)) {
+      return Unsupported("it fuses no softmax");
+    }
+    return CheckCudnnPadding(problem.geometry, /*symmetric=*/false);
+  }
+
+  StatusOr<std::vector<Candidate>> Candidates(
+      const ConvRequest& request) const override {
+    CandidateList list(request);
+    if (request.policy.float16_compute) list.Add(DataType::kFloat16);
+    list.Add(UsualComputeType(request.problem.type));
+    return list.Take();
+  }
+
+  StatusOr<ConvPlan> Build(const ConvRequest& request,
+                           const std::string& config,
+                           InnerPlanner& /*inner*/) const override {
+    const ConvProblem& problem = request.problem;
+    const bool half =
+        request.policy.float16_compute && config.starts_with(kHalfPrefix);
+    PF_ASSIGN_OR_RETURN(
+        const EngineSetting setting,
+        ParseEngineSetting(config.substr(half ? kHalfPrefix.size() : 0)));
+    PF_ASSIGN_OR_RETURN(
+        const CudnnDescriptor graph,
+        DescribeGraph(
+            problem, half ? DataType::kFloat16 : UsualComputeType(problem.type),
+            request.cudnn));
+    PF_ASSIGN_OR_RETURN(const ConfiguredEngine engine,
+                        ConfigureEngine(graph, setting));
+    PF_RETURN_IF_ERROR(CheckNotes(engine.notes, request));
+    // Checked early, since building the plan may compile code.
+    PF_RETURN_IF_ERROR(request.policy.CheckWorkspace(engine.workspace_bytes));
+
+    PF_ASSIGN_OR_RETURN(
+        const CudnnDescriptor plan,
+        CudnnDescriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+            .Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE,
+                 request.cudnn)
+            .SetDescriptors(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
+                            {engine.config})
+            .Finalize());
+    PF_ASSIGN_OR_RETURN(const int64_t bytes,
+                        plan.GetInt(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+    return ConvPlan{static_cast<size_t>(bytes), Execution(problem, plan)};
+  }
+};
+
+}  // namespace
+
+const ConvSolver& CudnnEnginesSolver() {
+  static const auto* const solver = new CudnnEngines;
+  return *solver;
+}
+
+}  // namespace portafilter

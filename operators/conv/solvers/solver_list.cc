@@ -1,0 +1,29 @@
+#include "operators/conv/solvers/solver_list.h"
+
+#include "operators/conv/solvers/bias_gradient.h"
+#include "operators/conv/solvers/cudnn_engines.h"
+#include "operators/conv/solvers/cudnn_numbered.h"
+#include "operators/conv/solvers/direct.h"
+#include "operators/conv/solvers/epilogue.h"
+#include "operators/conv/solvers/explicit_padding.h"
+#include "operators/conv/solvers/split_passes.h"
+
+namespace portafilter {
+
+std::vector<const ConvSolver*> GpuSolvers() {
+  return {
+      // Kernels of our own, each for a class of problems.
+      &BiasGradientSolver(),
+
+      // cuDNN, and what makes a problem fit it.
+      &SplitPassesSolver(),
+      &EpilogueSolver(),
+      &CudnnEnginesSolver(),
+      &CudnnNumberedSolver(),
+      &ExplicitPaddingSolver(),
+
+      &DirectSolver(),
+  };
+}
+
+}  // namespace portafilter

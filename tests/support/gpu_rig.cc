@@ -1,0 +1,32 @@
+#include "operators/conv/gpu_conv.h"
+#include "tests/support/devices.h"
+#include "tests/support/solver_rig.h"
+
+namespace portafilter::rig {
+
+void Require() { RequireGpu(); }
+
+bool IsEmulated() { return false; }
+
+Device MemoryDevice() { return Device::Cuda(); }
+
+StatusOr<std::shared_ptr<void>> Allocate(size_t bytes) {
+  return CudaRuntime().Allocate(0, bytes);
+}
+
+StatusOr<ConvRequest> MakeRequest(const ConvProblem& problem,
+                                  const ConvPolicy& policy) {
+  return GpuConv(policy).RequestFor({Device::Cuda()}, problem);
+}
+
+StatusOr<ConvPlan> PlanInner(const ConvRequest& request) {
+  ConvRequest inner = request;
+  inner.policy.nesting = Nesting::kInRewrite;
+  StatusOr<ChosenPlan> chosen = GpuSelector().planner().ByRule(inner);
+  // Selection would drop the rewrite. Its own kernels can still be tested.
+  if (!chosen.ok()) chosen = GpuSelector().planner().ByRule(request);
+  if (!chosen.ok()) return chosen.status();
+  return chosen->plan;
+}
+
+}  // namespace portafilter::rig
