@@ -214,6 +214,19 @@ TEST_F(DocsTest, OperatorReferenceIsCurrent) {
          "> docs/operators.md";
 }
 
+TEST_F(DocsTest, ExampleNetRunsAndHasRightGradients) {
+  const std::string net =
+      " --net '" + DataPath("docs/examples/upsample.pbtxt") + "'";
+  EXPECT_EQ(Portafilter("run" + net).out,
+            "upsampled: float32 [1, 1, 4, 4]  "
+            "min 0, mean 4.53125, max 9.5 at 7\n");
+  const Result check = Portafilter("gradcheck" + net);
+  EXPECT_EQ(check.status, 0) << check.err;
+  for (const char* blob : {"image", "edge_filter", "edge_bias", "up_filter"}) {
+    EXPECT_TRUE(Holds(check.out, StrCat(blob, ": ok")));
+  }
+}
+
 TEST_F(DocsTest, CustomOperatorRuns) {
   EXPECT_EQ(Shell("'" + DataPath("docs/examples/custom_operator") + "'").out,
             "0 3 6\n");
