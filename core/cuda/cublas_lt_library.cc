@@ -68,7 +68,7 @@ Status CublasLtStatus(cublasStatus_t status, const char* call) {
 
 StatusOr<cublasLtHandle_t> CurrentCublasLtHandle() {
   thread_local std::map<int, std::shared_ptr<cublasLtContext>> handles;
-  PF_RETURN_IF_ERROR(LoadCublasLt());
+  if (!LoadCublasLt().ok()) return LoadCublasLt();
   int device = 0;
   PF_RETURN_IF_ERROR(PF_CUDA(cudaGetDevice, &device));
   std::shared_ptr<cublasLtContext>& handle = handles[device];

@@ -22,18 +22,19 @@ struct SoftmaxBody {
     const int64_t end = (row + 1) * width;
     V peak = -std::numeric_limits<V>::infinity();
     for (int64_t i = begin; i < end; i += team.step()) {
-      peak = Larger()(peak, V(x[i]));
+      peak = Larger()(peak, static_cast<V>(x[i]));
     }
     peak = team.Combine(peak, Larger());
     V sum = 0;
     for (int64_t i = begin; i < end; i += team.step()) {
-      sum += std::exp(V(x[i]) - peak);
+      sum += std::exp(static_cast<V>(x[i]) - peak);
     }
     sum = team.Combine(sum, Plus());
     const V log_sum = std::log(sum);
     for (int64_t i = begin; i < end; i += team.step()) {
-      const V shifted = V(x[i]) - peak;
-      y[i] = T(logarithm ? shifted - log_sum : std::exp(shifted) / sum);
+      const V shifted = static_cast<V>(x[i]) - peak;
+      y[i] = static_cast<T>(logarithm ? shifted - log_sum
+                                      : std::exp(shifted) / sum);
     }
   }
 
@@ -52,12 +53,15 @@ struct SoftmaxGradientBody {
     const int64_t end = (row + 1) * width;
     V sum = 0;
     for (int64_t i = begin; i < end; i += team.step()) {
-      sum += logarithm ? V(dy[i]) : V(dy[i]) * V(y[i]);
+      const V slope = dy[i];
+      sum += logarithm ? slope : slope * y[i];
     }
     sum = team.Combine(sum, Plus());
     for (int64_t i = begin; i < end; i += team.step()) {
-      dx[i] = T(logarithm ? V(dy[i]) - std::exp(V(y[i])) * sum
-                          : V(y[i]) * (V(dy[i]) - sum));
+      const V value = y[i];
+      const V slope = dy[i];
+      dx[i] = static_cast<T>(logarithm ? slope - std::exp(value) * sum
+                                       : value * (slope - sum));
     }
   }
 

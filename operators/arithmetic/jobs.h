@@ -14,8 +14,9 @@ namespace portafilter {
 template <typename T, typename Function>
 struct BroadcastBody {
   PF_HOST_DEVICE void operator()(int64_t i) const {
-    y[i] = T(Function()(Accumulator<T>(a[a_index.Offset(i)]),
-                        Accumulator<T>(b[b_index.Offset(i)])));
+    y[i] = static_cast<T>(
+        Function()(static_cast<Accumulator<T>>(a[a_index.Offset(i)]),
+                   static_cast<Accumulator<T>>(b[b_index.Offset(i)])));
   }
 
   StridedIndex a_index;
@@ -77,14 +78,16 @@ struct SumBody {
     for (int i = 0; i < kSize; ++i) {
       sums[i] = !pass.first && i < left ? carry[start + i] : 0;
     }
-    for (int in = 0; in < pass.num_inputs; ++in) {
+    // A fixed count unrolls, which keeps the pointers out of local memory.
+    for (int in = 0; in < SumPass::kMaxInputs; ++in) {
+      if (in >= pass.num_inputs) continue;
       const auto pack =
           Pack<T>::Load(static_cast<const T*>(pass.inputs[in]) + start, left);
       for (int i = 0; i < kSize; ++i) sums[i] += pack.items[i];
     }
     Pack<T> result;
     for (int i = 0; i < kSize; ++i) {
-      result.items[i] = T(sums[i]);
+      result.items[i] = static_cast<T>(sums[i]);
       if (!pass.last && i < left) carry[start + i] = sums[i];
     }
     if (pass.last) result.Store(static_cast<T*>(pass.output) + start, left);

@@ -44,11 +44,12 @@ struct CopyRowsJob {
         return Run<Backend, kBytes / 2>(backend);
       }
     }
+    const Divisor words(width / kBytes);
     return backend.ForEach(
         rows * (width / kBytes),
         CopyRowsBody<kBytes>{static_cast<Word<kBytes>*>(to), to_pitch / kBytes,
                              static_cast<const Word<kBytes>*>(from),
-                             from_pitch / kBytes, Divisor(width / kBytes)});
+                             from_pitch / kBytes, words});
   }
 
   void* to;
@@ -77,7 +78,7 @@ struct SumPartBody {
     if (partial != nullptr) {
       partial[index] = sum;
     } else {
-      output[index] = T(sum);
+      output[index] = static_cast<T>(sum);
     }
   }
 
@@ -99,7 +100,7 @@ struct JoinPartsBody {
       sum += partial[i * results + result];
     }
     sum = team.Combine(sum, Plus());
-    if (team.leads()) output[result] = T(sum);
+    if (team.leads()) output[result] = static_cast<T>(sum);
   }
 
   int64_t results;

@@ -58,10 +58,10 @@ struct MapBody {
     for (int i = 0; i < Pack<T>::kSize; ++i) {
       const Accumulator<T> first = packs[0].items[i];
       if constexpr (kInputs == 1) {
-        result.items[i] = T(function(first));
+        result.items[i] = static_cast<T>(function(first));
       } else {
         const Accumulator<T> second = packs[1].items[i];
-        result.items[i] = T(function(first, second));
+        result.items[i] = static_cast<T>(function(first, second));
       }
     }
     result.Store(output + start, left);

@@ -59,8 +59,10 @@ void Multiply(const MatmulProblem& problem, const MatmulOperands& operands) {
       }
       for (int64_t i = 0; i < sums.rows(); ++i) {
         for (int64_t j = 0; j < sums.cols(); ++j) {
-          const V offset = problem.has_bias ? V(bias[column + j]) : 0;
-          c[(row + i) * problem.n + column + j] = T(sums(i, j) + offset);
+          const V offset =
+              problem.has_bias ? static_cast<V>(bias[column + j]) : 0;
+          c[(row + i) * problem.n + column + j] =
+              static_cast<T>(sums(i, j) + offset);
         }
       }
     }

@@ -111,11 +111,7 @@ class FcGradientOperator final : public Operator {
 StatusOr<TensorSpecs> InferFc(const Arguments& args,
                               const TensorSpecs& inputs) {
   PF_ASSIGN_OR_RETURN(const FcSizes sizes, MeasureFc(args, inputs));
-  const int64_t bias_count = NumElements(inputs[2].shape);
-  if (bias_count != sizes.units) {
-    return InvalidArgument("the bias has ", bias_count, " values, but W has ",
-                           sizes.units, " rows");
-  }
+  PF_RETURN_IF_ERROR(CheckShapeIs("the bias", inputs[2], {sizes.units}));
   return TensorSpecs{{inputs[0].type, sizes.y_shape}};
 }
 

@@ -95,7 +95,7 @@ StatusOr<T> ParseValue(const Arguments& args, DataType type) {
     return InvalidArgument("argument 'value' is ", real, ", which ", type,
                            " cannot hold");
   } else {
-    return T(static_cast<Accumulator<T>>(real));
+    return static_cast<T>(static_cast<Accumulator<T>>(real));
   }
 }
 

@@ -77,7 +77,8 @@ struct PoolRule {
   template <typename V>
   PF_HOST_DEVICE V Finish(V value, int64_t count) const {
     if (takes_max) return value;
-    return value / (fixed_count > 0 ? V(fixed_count) : V(count));
+    return value / (fixed_count > 0 ? static_cast<V>(fixed_count)
+                                    : static_cast<V>(count));
   }
 
   bool takes_max = false;
@@ -101,11 +102,13 @@ struct PoolBody {
             ((outer * depth.in.value() + d) * height.in.value() + h) *
             width.in.value();
         for (int64_t w = ws.begin; w < ws.end; ++w) {
-          value = rule(value, V(x[(row + w) * inner.value() + channel]));
+          value = rule(value,
+                       static_cast<V>(x[(row + w) * inner.value() + channel]));
         }
       }
     }
-    y[index] = T(rule.Finish(value, ds.size() * hs.size() * ws.size()));
+    y[index] =
+        static_cast<T>(rule.Finish(value, ds.size() * hs.size() * ws.size()));
   }
 
   PoolAxes axes;
@@ -123,10 +126,12 @@ struct WholeImagePoolBody {
     const int64_t channel = inner.Peel(outer);
     V value = rule.Start<V>();
     for (int64_t i = team.first(); i < area; i += team.step()) {
-      value = rule(value, V(x[(outer * area + i) * inner.value() + channel]));
+      value =
+          rule(value,
+               static_cast<V>(x[(outer * area + i) * inner.value() + channel]));
     }
     value = team.Combine(value, rule);
-    if (team.leads()) y[index] = T(rule.Finish(value, area));
+    if (team.leads()) y[index] = static_cast<T>(rule.Finish(value, area));
   }
 
   Divisor inner;
@@ -157,16 +162,17 @@ struct PoolGradientBody {
         for (int64_t w = ws.begin; w < ws.end; ++w) {
           const int64_t at = (row + w) * inner.value() + channel;
           if (!rule.takes_max) {
-            sum += rule.Finish(V(dy[at]), depth.InputsOf(d).size() *
-                                              height.InputsOf(h).size() *
-                                              width.InputsOf(w).size());
+            sum += rule.Finish(static_cast<V>(dy[at]),
+                               depth.InputsOf(d).size() *
+                                   height.InputsOf(h).size() *
+                                   width.InputsOf(w).size());
           } else if (Won(x[index], y[at])) {
             sum += dy[at];
           }
         }
       }
     }
-    dx[index] = T(sum);
+    dx[index] = static_cast<T>(sum);
   }
 
   // A NaN wins every window that holds it.
