@@ -1,0 +1,51 @@
+#include <map>
+#include <set>
+#include <string>
+
+#include "proto/net.pb.h"
+#include "tests/support/devices.h"
+#include "tests/support/status_matchers.h"
+#include "tests/support/test_net.h"
+#include "tools/gradcheck/checker.h"
+
+namespace portafilter {
+namespace {
+
+class CompanionGradientsTest : public DeviceTest {};
+PF_TEST_ON_BOTH_DEVICES(CompanionGradientsTest);
+
+TEST_P(CompanionGradientsTest, ANetOfAllOfThemAgreesWithFiniteDifferences) {
+  const std::string text =
+      Op("GivenTensorFill", "", "shift", "shape=[2] values=[0.3:-0.2]") +
+      Op("Add", "X,shift", "A", "broadcast=1 axis=1") + Op("Relu", "A", "A") +
+      Op("Tanh", "X", "T") +
+      Op("ConstantFill", "T", "K", "value=0.5 dtype=13") +
+      Op("Sum", "A,T,T,K", "S") +
+      Op("MaxPool", "S", "M", "kernel=3 stride=2 pad=1") +
+      Op("AveragePool", "T", "V", "kernel=2 stride=2 legacy_pad=3") +
+      Op("Concat", "M,V,M", "C,widths") +
+      Op("Split", "C", "P,Q", "split=[1:5]") + Op("Sigmoid", "Q", "Q") +
+      Op("Add", "P,Q", "R") + Op("Dropout", "R", "R,mask", "is_test=1") +
+      Op("AveragePool", "R", "G", "global_pooling=1") +
+      Op("Reshape", "G", "G,old", "shape=[0:-1]") + Op("FC", "G,W,b", "F") +
+      Op("Softmax", "F", "Y") + Op("LogSoftmax", "F", "L") +
+      "external_output: 'Y' external_output: 'L'";
+  TestNet net(device());
+  Random random(1);
+  for (const auto& [blob, shape] : std::map<std::string, Shape>{
+           {"X", {2, 2, 5, 5}}, {"W", {3, 5}}, {"b", {3}}}) {
+    net.Feed(blob, shape,
+             random.Uniform(NumElements(shape), DataType::kFloat64),
+             DataType::kFloat64);
+  }
+  std::set<std::string> passed;
+  const auto note = [&](const BlobCheck& check) {
+    if (check.verdict == BlobCheck::kPassed) passed.insert(check.blob);
+  };
+  EXPECT_OK(CheckGradients(BuiltinRegistry(), ParseNet(text), net.workspace(),
+                           {.device = device(), .report = note}));
+  EXPECT_EQ(passed, std::set<std::string>({"W", "X", "b", "shift"}));
+}
+
+}  // namespace
+}  // namespace portafilter
