@@ -8,6 +8,9 @@ namespace portafilter {
 
 Command RunCommand();
 Command GradcheckCommand();
+Command BenchCommand();
+Command TuneCommand();
+Command ExplainCommand();
 Command OpsCommand();
 Command InfoCommand();
 

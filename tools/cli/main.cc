@@ -17,10 +17,8 @@ namespace {
 
 std::vector<Command> AllCommands() {
   return {
-      RunCommand(),
-      GradcheckCommand(),
-      OpsCommand(),
-      InfoCommand(),
+      RunCommand(),     GradcheckCommand(), BenchCommand(), TuneCommand(),
+      ExplainCommand(), OpsCommand(),       InfoCommand(),
   };
 }
 

@@ -25,16 +25,31 @@ Status ConvSelector::Normalize(ConvRequest& request) const {
   return OkStatus();
 }
 
-std::optional<Selection> ConvSelector::Recall(const ConvRequest& request,
-                                              const std::string& key) {
-  std::optional<ConvChoice> choice;
+std::optional<ConvChoice> ConvSelector::FindWinner(const std::string& key) {
   {
     const std::lock_guard lock(winners_mutex_);
     if (const auto found = winners_.find(key); found != winners_.end()) {
-      choice = found->second;
+      return found->second;
     }
   }
-  if (!choice) choice = file_.Find(key);
+  return file_.Find(key);
+}
+
+// What won with no limit is the best within any limit that it fits.
+std::optional<Selection> ConvSelector::RecallUnlimited(
+    const ConvRequest& request) {
+  ConvRequest unlimited = request;
+  unlimited.policy.workspace_limit = kNoLimit;
+  const std::optional<ConvChoice> choice = FindWinner(KeyOf(unlimited));
+  if (!choice) return std::nullopt;
+  StatusOr<ChosenPlan> replayed = planner_.Replay(request, *choice);
+  if (!replayed.ok()) return std::nullopt;
+  return Selection{*std::move(replayed), "record"};
+}
+
+std::optional<Selection> ConvSelector::Recall(const ConvRequest& request,
+                                              const std::string& key) {
+  const std::optional<ConvChoice> choice = FindWinner(key);
   if (!choice) return std::nullopt;
   StatusOr<ChosenPlan> replayed = planner_.Replay(request, *choice);
   if (replayed.ok()) return Selection{*std::move(replayed), "record"};
@@ -67,6 +82,7 @@ StatusOr<Selection> ConvSelector::Select(ConvRequest request, ConvLab& lab) {
     const std::string key = KeyOf(request);
     if (auto known = Recall(request, key)) return *std::move(known);
     if (request.policy.search) return Search(request, key, lab);
+    if (auto known = RecallUnlimited(request)) return *std::move(known);
   }
   PF_ASSIGN_OR_RETURN(ChosenPlan chosen, planner_.ByRule(request));
   return Selection{std::move(chosen), "rule"};

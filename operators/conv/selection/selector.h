@@ -38,6 +38,8 @@ class ConvSelector {
 
  private:
   Status Normalize(ConvRequest& request) const;
+  std::optional<ConvChoice> FindWinner(const std::string& key);
+  std::optional<Selection> RecallUnlimited(const ConvRequest& request);
   std::optional<Selection> Recall(const ConvRequest& request,
                                   const std::string& key);
   StatusOr<Selection> Search(const ConvRequest& request, const std::string& key,

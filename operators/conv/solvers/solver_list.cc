@@ -1,12 +1,16 @@
 #include "operators/conv/solvers/solver_list.h"
 
+#include "operators/conv/solvers/batch_split.h"
 #include "operators/conv/solvers/bias_gradient.h"
 #include "operators/conv/solvers/cudnn_engines.h"
 #include "operators/conv/solvers/cudnn_numbered.h"
 #include "operators/conv/solvers/direct.h"
 #include "operators/conv/solvers/epilogue.h"
 #include "operators/conv/solvers/explicit_padding.h"
+#include "operators/conv/solvers/pointwise.h"
 #include "operators/conv/solvers/split_passes.h"
+#include "operators/conv/solvers/staging/via_nchw.h"
+#include "operators/conv/solvers/staging/via_nhwc.h"
 
 namespace portafilter {
 
@@ -15,8 +19,12 @@ std::vector<const ConvSolver*> GpuSolvers() {
       // Kernels of our own, each for a class of problems.
       &BiasGradientSolver(),
 
-      // cuDNN, and what makes a problem fit it.
+      // NVIDIA's libraries, and what makes a problem suit them or the above.
+      &ViaNhwcSolver(),
+      &ViaNchwSolver(),
+      &BatchSplitSolver(),
       &SplitPassesSolver(),
+      &PointwiseSolver(),
       &EpilogueSolver(),
       &CudnnEnginesSolver(),
       &CudnnNumberedSolver(),

@@ -1,0 +1,204 @@
+#include <algorithm>
+#include <numeric>
+
+#include "core/cuda/launch.h"
+#include "operators/conv/solvers/batch_split.h"
+#include "operators/conv/solvers/common/results.h"
+#include "operators/conv/solvers/common/workspace_layout.h"
+#include "operators/conv/solvers/staging/via_nhwc.h"
+
+namespace portafilter {
+namespace {
+
+// The parts' gradients add up in float32, even for the 16-bit types.
+template <typename T>
+struct AddPart {
+  __device__ void operator()(int64_t index) const {
+    sums[index] = (first ? 0 : sums[index]) + part[index];
+  }
+
+  bool first;
+  const T* part;
+  Accumulator<T>* sums;
+};
+
+// The problem for that many samples, wherever in the batch they are.
+ConvProblem PartOf(ConvProblem problem, int64_t samples, int64_t step) {
+  problem.geometry.batch = step;
+  for (const Side side : {Side::kX, Side::kY}) {
+    problem.alignment = static_cast<int>(std::gcd<int64_t, int64_t>(
+        problem.alignment, problem.size(side) * SizeOf(problem.type)));
+  }
+  problem.geometry.batch = samples;
+  problem.accumulate = false;
+  return problem;
+}
+
+class BatchSplitPlan {
+ public:
+  BatchSplitPlan(const ConvProblem& problem, int64_t step)
+      : problem_(problem),
+        step_(step),
+        dw_count_(problem.wgrad ? problem.geometry.w_size() : 0),
+        db_count_(problem.has_bias_gradient()
+                      ? problem.layout(problem.sums).channels
+                      : 0),
+        // db follows dW in one array, and stays aligned.
+        db_start_(RoundUp(dw_count_, kMaxAlignment)) {
+    const size_t count = db_start_ + db_count_;
+    part_ = layout_.Add(count * SizeOf(problem.type));
+    sums_ = layout_.Add(count * std::max(SizeOf(problem.type), sizeof(float)));
+  }
+
+  // Returns the whole workspace.
+  StatusOr<size_t> PlanParts(InnerPlanner& inner) {
+    PF_ASSIGN_OR_RETURN(
+        whole_, inner.Plan(PartOf(problem_, step_, step_), layout_.bytes()));
+    if (const int64_t rest = problem_.geometry.batch % step_; rest > 0) {
+      PF_ASSIGN_OR_RETURN(
+          last_, inner.Plan(PartOf(problem_, rest, step_), layout_.bytes()));
+    }
+    return layout_.bytes() +
+           std::max(whole_.workspace_bytes, last_.workspace_bytes);
+  }
+
+  Status operator()(const ConvBuffers& buffers,
+                    const ConvLaunch& launch) const {
+    return DispatchFloat(
+        problem_.type, [&]<typename T>(T) { return Run<T>(buffers, launch); });
+  }
+
+ private:
+  template <typename T>
+  Status Run(const ConvBuffers& buffers, const ConvLaunch& launch) const {
+    const int64_t batch = problem_.geometry.batch;
+    T* const part = reinterpret_cast<T*>(launch.workspace + part_);
+    auto* const sums =
+        reinterpret_cast<Accumulator<T>*>(launch.workspace + sums_);
+    for (int64_t first = 0; first < batch; first += step_) {
+      const auto advance = [&](const void* tensor, Side side) {
+        const int64_t offset = problem_.size(side) / batch * first;
+        return tensor == nullptr ? nullptr
+                                 : static_cast<const T*>(tensor) + offset;
+      };
+      const ConvBuffers samples = {
+          .x = advance(buffers.x, Side::kX),
+          .w = buffers.w,
+          .y = advance(buffers.y, Side::kY),
+          .bias = buffers.bias,
+          .residual = advance(buffers.residual, problem_.writes),
+          .out = const_cast<T*>(advance(buffers.out, problem_.writes)),
+          .dw = part,
+          .db = part + db_start_};
+      const ConvPlan& plan = first + step_ <= batch ? whole_ : last_;
+      PF_RETURN_IF_ERROR(plan.run(samples, launch.After(layout_.bytes())));
+      PF_RETURN_IF_ERROR(
+          LaunchForEachIndex(db_start_ + db_count_, launch.stream,
+                             AddPart<T>{first == 0, part, sums}));
+    }
+    ConvProblem already_scaled = problem_;
+    already_scaled.scale = 1;
+    PF_RETURN_IF_ERROR(ReducePartials(already_scaled, sums, 1, 0, dw_count_,
+                                      buffers.dw, launch.stream));
+    return ReducePartials(already_scaled, sums + db_start_, 1, 0, db_count_,
+                          buffers.db, launch.stream);
+  }
+
+  ConvProblem problem_;
+  int64_t step_;
+  int64_t dw_count_;
+  int64_t db_count_;
+  int64_t db_start_;
+  WorkspaceLayout layout_;
+  size_t part_ = 0;
+  size_t sums_ = 0;
+  ConvPlan whole_;
+  ConvPlan last_;
+};
+
+// The fast plans that need much workspace hold a copy of X and of Y. This is
+// how many samples' copies fit in `bytes`, evened out over the parts; 0 if not
+// one.
+int64_t SamplesThatFit(const ConvProblem& problem, size_t bytes) {
+  // For the filter's copies and partial sums.
+  constexpr size_t kFilterCopies = 6;
+  const ConvGeometry& g = problem.geometry;
+  const size_t element = SizeOf(problem.type);
+  const size_t for_filter =
+      (problem.wgrad ? kFilterCopies : 2) * g.w_size() * element;
+  const size_t room = bytes - bytes / 16;
+  if (room <= for_filter) return 0;
+  const auto most = static_cast<int64_t>(std::min<size_t>(
+      g.batch,
+      (room - for_filter) / ((g.x_size() + g.y_size()) / g.batch * element)));
+  if (most == 0) return 0;
+  // A divisor of the batch needs one plan, not two.
+  for (int64_t samples = most; 4 * samples > 3 * most; --samples) {
+    if (g.batch % samples == 0) return samples;
+  }
+  return CeilDiv(g.batch, CeilDiv(g.batch, most));
+}
+
+std::vector<Candidate> PartSizes(const ConvRequest& request) {
+  const ConvProblem& problem = request.problem;
+  const size_t limit = request.policy.effective_limit();
+  const int64_t batch = problem.geometry.batch;
+  std::vector<Candidate> candidates;
+  const int64_t in_limit = SamplesThatFit(problem, limit);
+  if (in_limit > 0 && in_limit < batch) {
+    candidates.push_back({.config = std::to_string(in_limit),
+                          .preferred = PaysToRunChannelsLast(request)});
+  }
+  const int64_t in_cache =
+      SamplesThatFit(problem, request.gpu.l2_cache_bytes * 3 / 4);
+  if (PaysToRunChannelsLast(request) && in_cache > 0 && in_cache < in_limit) {
+    candidates.push_back({.config = std::to_string(in_cache)});
+  }
+  return candidates;
+}
+
+class BatchSplit final : public ConvSolver {
+ public:
+  BatchSplit() : ConvSolver("batch_split", Role::kBatchSplit) {}
+
+  Status CheckApplicable(const ConvRequest& request) const override {
+    const ConvProblem& problem = request.problem;
+    if (!problem.has_data_pass() && !problem.wgrad) {
+      return Unsupported("there is no convolution pass");
+    }
+    return problem.geometry.batch > 1 ? OkStatus()
+                                      : Unsupported("there is one sample");
+  }
+
+  StatusOr<std::vector<Candidate>> Candidates(
+      const ConvRequest& request) const override {
+    std::vector<Candidate> candidates = PartSizes(request);
+    if (!candidates.empty()) return candidates;
+    if (request.policy.solver != name()) {
+      return Unsupported("no smaller batch would fit the workspace better");
+    }
+    return std::vector<Candidate>{
+        {std::to_string(CeilDiv(request.problem.geometry.batch, 2))}};
+  }
+
+  StatusOr<ConvPlan> Build(const ConvRequest& request,
+                           const std::string& config,
+                           InnerPlanner& inner) const override {
+    const int64_t step = ParseInt(config).value_or(0);
+    if (step < 1 || step >= request.problem.geometry.batch) {
+      return InvalidArgument("'", config, "' is no part of the batch");
+    }
+    BatchSplitPlan plan(request.problem, step);
+    PF_ASSIGN_OR_RETURN(const size_t bytes, plan.PlanParts(inner));
+    return ConvPlan{bytes, plan};
+  }
+};
+
+}  // namespace
+
+const ConvSolver& BatchSplitSolver() {
+  static const auto* const solver = new BatchSplit;
+  return *solver;
+}
+
+}  // namespace portafilter

@@ -1,0 +1,234 @@
+// Plans and workspaces under threads, streams and CUDA graphs; the checks that
+// a search relies on; and cuDNN's engines one by one.
+#include "operators/conv/gpu_conv.h"
+
+#include <thread>
+#include <vector>
+
+#include "core/cuda/cudnn_state.h"
+#include "core/cuda/stream.h"
+#include "operators/conv/solvers/cudnn_engines.h"
+#include "operators/conv/solvers/pointwise.h"
+#include "operators/conv/verify/gpu_lab.h"
+#include "operators/conv/verify/problem_tensors.h"
+#include "operators/conv/verify/sampled_reference.h"
+#include "tests/support/devices.h"
+#include "tests/support/log_capture.h"
+#include "tests/support/solver_rig.h"
+#include "tests/support/status_matchers.h"
+
+namespace portafilter {
+namespace {
+
+constexpr Device kGpu = Device::Cuda();
+
+class GpuConvTest : public GpuTest {};
+
+// An FFT keeps its intermediate results in the workspace, so a clash shows.
+ConvPolicy NeedsWorkspace() {
+  return {.forced = {/*FFT*/ 4, kNotForced, kNotForced}};
+}
+
+ConvProblem Forward(int64_t batch) {
+  return *ParseProblem(StrCat("fprop+bias f32 nchw n", batch,
+                              " c32 k32 i28x28 o28x28 f5x5 p2x2"));
+}
+
+// Tensors with their expected results, on a stream of their own.
+struct Job {
+  static StatusOr<Job> Create(const ConvProblem& problem, uint64_t seed) {
+    PF_ASSIGN_OR_RETURN(const auto stream, CreateStream());
+    const Context context = {kGpu, stream.get()};
+    PF_ASSIGN_OR_RETURN(const ProblemTensors tensors,
+                        ProblemTensors::Create(context, problem, seed));
+    PF_ASSIGN_OR_RETURN(
+        const SampledReference reference,
+        SampledReference::Create(context, problem, tensors.buffers()));
+    return Job{stream, context, problem, tensors, reference};
+  }
+
+  Status Run(GpuConv& conv) const {
+    return conv.Run(context, problem, tensors.buffers());
+  }
+
+  Status Check() const {
+    PF_RETURN_IF_ERROR(reference.Check({}).status());
+    return tensors.CheckGuards();
+  }
+
+  std::shared_ptr<CUstream_st> stream;
+  Context context;
+  ConvProblem problem;
+  ProblemTensors tensors;
+  SampledReference reference;
+};
+
+TEST_F(GpuConvTest, OneThreadAlternatesStreams) {
+  ASSERT_OK_AND_ASSIGN(const Job one, Job::Create(Forward(64), 1));
+  ASSERT_OK_AND_ASSIGN(const Job other, Job::Create(Forward(64), 2));
+  GpuConv conv(NeedsWorkspace());
+  for (int round = 0; round < 10; ++round) {
+    ASSERT_OK(one.Run(conv));
+    ASSERT_OK(other.Run(conv));
+  }
+  EXPECT_OK(one.Check());
+  EXPECT_OK(other.Check());
+}
+
+TEST_F(GpuConvTest, ThreadsHaveStatesOfTheirOwn) {
+  ASSERT_OK_AND_ASSIGN(const CuDNNState* main_state, CuDNNState::Get(0, 0));
+  std::vector<std::jthread> threads(8);
+  for (int t = 0; t < std::ssize(threads); ++t) {
+    threads[t] = std::jthread([=] {
+      EXPECT_NE(*CuDNNState::Get(0, 0), main_state);
+      GpuConv conv(t % 2 == 0 ? NeedsWorkspace() : ConvPolicy());
+      for (int round = 0; round < 4; ++round) {
+        ASSERT_OK_AND_ASSIGN(const Job job,
+                             Job::Create(Forward(1 + (t + round) % 5), t));
+        ASSERT_OK(job.Run(conv));
+        EXPECT_OK(job.Check());
+      }
+    });
+  }
+}
+
+TEST_F(GpuConvTest, AnOperatorMovesBetweenThreads) {
+  ASSERT_OK_AND_ASSIGN(const Job job, Job::Create(Forward(2), 1));
+  GpuConv conv({});
+  for (int round = 0; round < 3; ++round) {
+    ASSERT_OK(job.tensors.ResetResults());
+    std::thread([&] { EXPECT_OK(job.Run(conv)); }).join();
+    EXPECT_OK(job.Check());
+  }
+}
+
+TEST_F(GpuConvTest, AGraphOutlivesItsThreadAndWorkspace) {
+  ASSERT_OK_AND_ASSIGN(const Job job, Job::Create(Forward(4), 1));
+  std::shared_ptr<CUgraphExec_st> graph;
+  std::thread([&] {
+    GpuConv conv(NeedsWorkspace());
+    ASSERT_OK(job.Run(conv));
+    ASSERT_OK_AND_ASSIGN(
+        graph, CaptureGraph(job.context.stream, [&] { return job.Run(conv); }));
+  }).join();
+  ASSERT_NE(graph, nullptr);
+  // This would take over whatever memory the thread had freed.
+  ASSERT_OK_AND_ASSIGN(const Job bystander, Job::Create(Forward(4), 2));
+  GpuConv conv(NeedsWorkspace());
+  ASSERT_OK(bystander.Run(conv));
+  ASSERT_OK(job.tensors.ResetResults());
+  ASSERT_OK(PF_CUDA(cudaGraphLaunch, graph.get(), job.context.stream));
+  EXPECT_OK(job.Check());
+  EXPECT_OK(bystander.Check());
+}
+
+TEST_F(GpuConvTest, ACapturePutsOffTheSearch) {
+  ASSERT_OK_AND_ASSIGN(const Job job, Job::Create(Forward(7), 1));
+  GpuConv conv({.search = true});
+  LogCapture log;
+  ASSERT_OK_AND_ASSIGN(const auto graph, CaptureGraph(job.context.stream, [&] {
+                         return job.Run(conv);
+                       }));
+  EXPECT_EQ(log.Count("search: "), 0);
+  ASSERT_OK(PF_CUDA(cudaGraphLaunch, graph.get(), job.context.stream));
+  EXPECT_OK(job.Check());
+  ASSERT_OK(job.Run(conv));
+  EXPECT_GT(log.Count("search: "), 0);
+}
+
+TEST_F(GpuConvTest, VerificationCatchesFaultyPlans) {
+  const ConvProblem problem = Forward(2);
+  const size_t bytes = problem.geometry.y_size() * sizeof(float);
+  ASSERT_OK_AND_ASSIGN(const ConvRequest request,
+                       rig::MakeRequest(problem, {.solver = "direct"}));
+  ASSERT_OK_AND_ASSIGN(const ChosenPlan right,
+                       GpuSelector().planner().ByRule(request));
+  ASSERT_OK_AND_ASSIGN(const auto trial, GpuLab({kGpu}).Prepare(request));
+  // Runs the right plan, then fills some bytes of the output or the workspace.
+  const auto spoil = [&](bool output, int64_t offset, size_t count, int byte) {
+    return trial->Verify(
+        {100, [&](const ConvBuffers& buffers, const ConvLaunch& launch) {
+           PF_RETURN_IF_ERROR(right.plan.run(buffers, launch));
+           std::byte* base =
+               output ? static_cast<std::byte*>(buffers.out) : launch.workspace;
+           return CudaRuntime().FillBytes(base + offset, byte, count, nullptr);
+         }});
+  };
+  EXPECT_ERROR(spoil(true, bytes, 1, 0), "past the bounds of the output");
+  EXPECT_ERROR(spoil(true, -4, 1, 0), "before the bounds of the output");
+  EXPECT_ERROR(spoil(false, 100, 1, 0), "past the bounds of the workspace");
+  EXPECT_ERROR(spoil(true, 4000, 4, 0xff), "NaN");
+  EXPECT_ERROR(spoil(true, bytes - 112, 112, 0), "of the output is 0");
+  EXPECT_ERROR(trial->Verify({0, [](const ConvBuffers&,
+                                    const ConvLaunch&) { return OkStatus(); }}),
+               "NaN");
+  EXPECT_OK(spoil(false, 0, 100, 0));
+}
+
+TEST_F(GpuConvTest, VerificationAcceptsRightPlans) {
+  for (int seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    const ConvPolicy exact = {.tensor_cores = false, .solver = "direct"};
+    ASSERT_OK_AND_ASSIGN(const ConvRequest request,
+                         rig::MakeRequest(RandomProblem(random), exact));
+    ASSERT_OK_AND_ASSIGN(const ChosenPlan direct,
+                         GpuSelector().planner().ByRule(request));
+    ASSERT_OK_AND_ASSIGN(const auto trial, GpuLab({kGpu}).Prepare(request));
+    EXPECT_OK(trial->Verify(direct.plan)) << request.problem;
+  }
+}
+
+TEST_F(GpuConvTest, TheRuleIsRightAtAnyAlignment) {
+  for (int seed = 0; seed < 500; ++seed) {
+    Random random(seed);
+    ASSERT_OK_AND_ASSIGN(const ConvRequest request,
+                         rig::MakeRequest(RandomProblem(random), {}));
+    ASSERT_OK_AND_ASSIGN(const ChosenPlan chosen,
+                         GpuSelector().planner().ByRule(request));
+    EXPECT_TRUE(ComputesCorrectly(request, chosen.plan, seed)) << chosen.choice;
+  }
+}
+
+class PointwiseTest : public SolverTest {};
+
+TEST_F(PointwiseTest, MatchesTheReference) {
+  CheckRandomProblems(PointwiseSolver(), 20, [](Random& random) {
+    ConvProblem problem = RandomProblem(random);
+    const int64_t size = random.Pick({1, 49, 200});
+    problem.geometry = {random.Between(1, 4), random.Pick({3, 16, 72}),
+                        random.Pick({1, 10, 64})};
+    problem.geometry.axes[2] = {size, size};
+    return problem;
+  });
+}
+
+// Whatever the rule could fall back on must be right too, scale and all.
+TEST_F(GpuConvTest, EveryEngineThatBuildsIsRight) {
+  const ConvSolver& solver = CudnnEnginesSolver();
+  int checked = 0;
+  for (int seed = 0; seed < 150; ++seed) {
+    Random random(seed);
+    ConvProblem problem = RandomProblem(random).WithoutEpilogue();
+    problem =
+        problem.wgrad ? problem.OnlyFilterGradient() : problem.OnlyDataPass();
+    if (problem.pass_count() == 0) continue;
+    ASSERT_OK_AND_ASSIGN(const ConvRequest request,
+                         rig::MakeRequest(problem, {}));
+    if (!solver.CheckApplicable(request).ok()) continue;
+    const auto candidates = solver.Candidates(request);
+    if (!candidates.ok()) continue;
+    for (const Candidate& candidate : *candidates) {
+      if (candidate.compiles) continue;
+      const auto built = GpuSelector().planner().Build(
+          solver, request, candidate.config, nullptr);
+      if (!built.ok()) continue;
+      ++checked;
+      EXPECT_TRUE(ComputesCorrectly(request, built->plan, seed))
+          << built->choice;
+    }
+  }
+  EXPECT_GT(checked, 150);
+}
+
+}  // namespace
+}  // namespace portafilter

@@ -1,0 +1,374 @@
+// Selection, with solvers and a lab that only pretend.
+#include "operators/conv/selection/selector.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <map>
+#include <thread>
+#include <utility>
+
+#include "core/io/file.h"
+#include "operators/conv/plan_cache.h"
+#include "operators/conv/solvers/split_passes.h"
+#include "tests/support/log_capture.h"
+#include "tests/support/status_matchers.h"
+
+namespace portafilter {
+namespace {
+
+using Role = ConvSolver::Role;
+
+struct Engine {
+  double microseconds = 100;
+  size_t workspace = 0;
+  bool preferred = true;
+  bool wrong = false;
+  Status building;
+  Status running;
+};
+
+// A fake plan reports its engine through the output pointer.
+const Engine* EngineThatRuns(const ConvPlan& plan) {
+  const Engine* engine = nullptr;
+  return plan.run({.out = static_cast<void*>(&engine)}, {}).ok() ? engine
+                                                                 : nullptr;
+}
+
+class FakeSolver final : public ConvSolver {
+ public:
+  using ConvSolver::ConvSolver;
+
+  Status CheckApplicable(const ConvRequest& request) const override {
+    return request.problem.pass_count() == 1 ? refusal
+                                             : Unsupported("one pass");
+  }
+
+  StatusOr<std::vector<Candidate>> Candidates(
+      const ConvRequest& /*request*/) const override {
+    std::vector<Candidate> candidates;
+    candidates.reserve(engines.size());
+    for (const auto& [name, engine] : engines) {
+      candidates.push_back({name, engine.preferred});
+    }
+    return candidates;
+  }
+
+  StatusOr<ConvPlan> Build(const ConvRequest& /*request*/,
+                           const std::string& config,
+                           InnerPlanner& /*inner*/) const override {
+    if (!engines.contains(config)) return InvalidArgument("no such engine");
+    const Engine* engine = &engines.at(config);
+    PF_RETURN_IF_ERROR(engine->building);
+    return ConvPlan{engine->workspace,
+                    [engine](const ConvBuffers& buffers, const ConvLaunch&) {
+                      *static_cast<const Engine**>(buffers.out) = engine;
+                      return engine->running;
+                    }};
+  }
+
+  std::map<std::string, Engine> engines;
+  Status refusal;
+};
+
+class FakeLab final : public ConvLab {
+ public:
+  StatusOr<std::unique_ptr<ConvTrial>> Prepare(
+      const ConvRequest& /*request*/) override {
+    PF_RETURN_IF_ERROR(preparing);
+    return std::make_unique<Trial>(*this);
+  }
+  double Seconds() override { return clock; }
+
+  Status preparing;
+  size_t memory = kNoLimit;
+  double seconds_to_verify = 0;
+  double clock = 0;
+  int verified = 0;
+
+ private:
+  class Trial final : public ConvTrial {
+   public:
+    explicit Trial(FakeLab& lab) : lab_(lab) {}
+
+    Status Verify(const ConvPlan& plan) override {
+      ++lab_.verified;
+      lab_.clock += lab_.seconds_to_verify;
+      if (plan.workspace_bytes > lab_.memory) return OutOfMemory("no room");
+      return EngineThatRuns(plan)->wrong ? InternalError("bad sum")
+                                         : OkStatus();
+    }
+    StatusOr<double> Microseconds(const ConvPlan& plan, int /*runs*/) override {
+      return EngineThatRuns(plan)->microseconds;
+    }
+
+   private:
+    FakeLab& lab_;
+  };
+};
+
+ConvPolicy Search() { return {.search = true}; }
+
+class SelectorTest : public testing::Test {
+ protected:
+  SelectorTest() {
+    own_.engines["a"] = {.microseconds = 90, .preferred = false};
+    library_.engines["e1"] = {.microseconds = 100, .workspace = 1000};
+    library_.engines["e2"] = {.microseconds = 50, .workspace = 100};
+    forced_.engines["n"] = {.workspace = kDefaultWorkspaceLimit + 1};
+    last_.engines[""] = {.microseconds = 1};
+    std::filesystem::remove_all(folder_);
+    Restart();
+  }
+
+  // As a new process would.
+  void Restart() {
+    selector_ = std::make_unique<ConvSelector>(
+        SolverList{&own_, &SplitPassesSolver(), &library_, &forced_, &last_},
+        path_);
+  }
+
+  StatusOr<Selection> Select(const ConvPolicy& policy) {
+    return selector_->Select({problem_, policy, {.name = gpu_}, cudnn_}, lab_);
+  }
+
+  // "solver:config by source", or the error.
+  std::string Decide(const ConvPolicy& policy = {}) {
+    const StatusOr<Selection> selection = Select(policy);
+    return selection.ok() ? StrCat(selection->choice, " by ", selection->source)
+                          : StrCat(selection.status());
+  }
+
+  FakeSolver own_{"own", Role::kKernel};
+  FakeSolver library_{"library", Role::kKernel};
+  FakeSolver forced_{"forced", Role::kForced};
+  FakeSolver last_{"last", Role::kLastResort};
+  FakeLab lab_;
+  ConvProblem problem_ = *ParseProblem("fprop f32 nchw n4 c2 k2 i8 o8");
+  std::string gpu_ = "one";
+  size_t cudnn_ = 91900;
+  const std::string folder_ =
+      testing::TempDir() + "/" +
+      testing::UnitTest::GetInstance()->current_test_info()->name();
+  const std::string path_ = folder_ + "/new/tuning.pb";
+  std::unique_ptr<ConvSelector> selector_;
+};
+
+TEST_F(SelectorTest, TheRuleTimesNothingAndKeepsTheLimit) {
+  EXPECT_EQ(Decide(), "library:e1 by rule");
+  EXPECT_EQ(Decide({.workspace_limit = 999}), "library:e2 by rule");
+  EXPECT_EQ(Decide({.workspace_limit = 0}), "own:a by rule");
+  own_.refusal = Unsupported("no");
+  EXPECT_EQ(Decide({.workspace_limit = 0}), "last by rule");
+  EXPECT_EQ(lab_.verified, 0);
+}
+
+TEST_F(SelectorTest, AnEngineThatFailsToBuildGivesWayToTheNext) {
+  library_.engines["e1"].building = InternalError("no such kernel");
+  EXPECT_EQ(Decide(), "library:e2 by rule");
+}
+
+TEST_F(SelectorTest, AnEngineThatRefusesToRunGivesWayToTheNext) {
+  library_.engines["e1"].running = Unsupported("not today");
+  EXPECT_EQ(EngineThatRuns(Select({})->plan), &library_.engines["e2"]);
+  library_.engines["e2"].running = own_.engines["a"].running =
+      Unsupported("no");
+  EXPECT_EQ(EngineThatRuns(Select({})->plan), &last_.engines[""]);
+  library_.engines["e1"].running = InternalError("a real fault is reported");
+  EXPECT_EQ(EngineThatRuns(Select({})->plan), nullptr);
+}
+
+TEST_F(SelectorTest, ForcesEachPassApart) {
+  const std::array filter_only = {kNotForced, 1, kNotForced};
+  EXPECT_EQ(Decide({.forced = filter_only}), "library:e1 by rule");
+  problem_ = *ParseProblem("dgrad+wgrad f32 nchw n4 c2 k2 i8 o8");
+  EXPECT_EQ(Decide({.forced = filter_only}),
+            "split(library:e1 forced:n) by rule");
+  EXPECT_EQ(Decide({.search = true, .forced = filter_only}),
+            "split(library:e2 forced:n) by search");
+  EXPECT_ERROR(Select({.limit_is_stated = true, .forced = filter_only}),
+               "ws_nbytes_limit");
+}
+
+TEST_F(SelectorTest, ForcesASolverByName) {
+  problem_ = *ParseProblem("dgrad+wgrad f32 nchw n4 c2 k2 i8 o8");
+  EXPECT_EQ(Decide({.solver = "own"}), "split(own:a own:a) by rule");
+  own_.refusal = Unsupported("it is not depthwise");
+  EXPECT_ERROR(Select({.solver = "own"}), "it is not depthwise");
+  EXPECT_ERROR(Select({.search = true, .solver = "own"}),
+               "it is not depthwise");
+  EXPECT_ERROR(Select({.solver = "owl"}), "expected one of own, split");
+}
+
+TEST_F(SelectorTest, SearchesOnceAndRemembers) {
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+  EXPECT_EQ(lab_.verified, 3);
+  EXPECT_EQ(Decide(Search()), "library:e2 by record");
+  Restart();
+  EXPECT_EQ(Decide(Search()), "library:e2 by record");
+  EXPECT_EQ(Decide(), "library:e2 by record");
+  EXPECT_EQ(lab_.verified, 3);
+}
+
+TEST_F(SelectorTest, ThreadsShareOneSearch) {
+  std::vector<std::jthread> threads(8);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] { EXPECT_OK(Select(Search())); });
+  }
+  threads.clear();
+  EXPECT_EQ(lab_.verified, 3);
+}
+
+TEST_F(SelectorTest, ARecordServesOnlyItsOwnRequest) {
+  ASSERT_OK(Select(Search()));
+  EXPECT_EQ(Decide({.deterministic = true}), "library:e1 by rule");
+  EXPECT_EQ(Decide({.tensor_cores = false}), "library:e1 by rule");
+  const auto differs = [&](auto& field, auto value) {
+    const auto before = std::exchange(field, value);
+    EXPECT_EQ(Decide(), "library:e1 by rule");
+    field = before;
+  };
+  differs(gpu_, "other");
+  differs(cudnn_, 91400);
+  differs(problem_.alignment, 4);
+  differs(problem_.order, Order::kNhwc);
+  differs(problem_.geometry.axes[2].pad, 1);
+  EXPECT_EQ(Decide(), "library:e2 by record");
+}
+
+TEST_F(SelectorTest, AWinnerWithoutALimitServesAnyLimitThatItFits) {
+  ASSERT_OK(Select({.search = true, .workspace_limit = kNoLimit}));
+  LogCapture log;
+  EXPECT_EQ(Decide(), "library:e2 by record");
+  EXPECT_EQ(Decide({.workspace_limit = 99}), "own:a by rule");
+  EXPECT_EQ(log.Count("stale"), 0);
+}
+
+TEST_F(SelectorTest, AWrongCandidateIsDroppedAndLogged) {
+  library_.engines["e2"].wrong = true;
+  LogCapture log;
+  EXPECT_EQ(Decide(Search()), "own:a by search");
+  EXPECT_EQ(log.Count("dropped library:e2"), 1);
+  EXPECT_EQ(log.Count(" time="), 2);
+}
+
+TEST_F(SelectorTest, ASearchKeepsItsBudget) {
+  for (int i = 0; i < 100; ++i) library_.engines[StrCat("x", i)] = {};
+  lab_.seconds_to_verify = 0.01;
+  ASSERT_OK(Select(Search()));
+  EXPECT_LE(lab_.clock, 0.2);
+  problem_ = *ParseProblem("fprop f32 nchw n999 c999 k999 i999 o999");
+  lab_ = FakeLab();
+  lab_.seconds_to_verify = 0.1;
+  ASSERT_OK(Select(Search()));
+  EXPECT_GT(lab_.clock, 1);
+  EXPECT_LE(lab_.clock, 2);
+}
+
+TEST_F(SelectorTest, ASearchShortOfMemoryIsNotStored) {
+  lab_.preparing = OutOfMemory("no room");
+  EXPECT_EQ(Select(Search())->choice.config, "e1");
+  lab_.preparing = OkStatus();
+  lab_.memory = 0;
+  EXPECT_EQ(Decide(Search()), "own:a by search");
+  lab_.memory = kNoLimit;
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+}
+
+TEST_F(SelectorTest, MemoryPressureDoesNotChangeADeterministicChoice) {
+  library_.engines["e1"].building = OutOfMemory("no room");
+  EXPECT_EQ(Decide(), "library:e2 by rule");
+  EXPECT_ERROR(Select({.deterministic = true}), "no room");
+}
+
+TEST_F(SelectorTest, AStaleRecordCostsAWarning) {
+  ASSERT_OK(Select(Search()));
+  library_.engines.erase("e2");
+  Restart();
+  LogCapture log;
+  EXPECT_EQ(Decide(), "library:e1 by rule");
+  EXPECT_EQ(log.Count("stale tuning record library:e2"), 1);
+  EXPECT_EQ(Decide(Search()), "own:a by search");
+}
+
+TEST_F(SelectorTest, NoDamageToTheFileGivesAnotherPlan) {
+  ASSERT_OK(Select(Search()));
+  const std::string whole = *ReadFile(path_);
+  LogCapture log;
+  for (size_t i = 0; i < whole.size(); ++i) {
+    std::string flipped = whole;
+    flipped[i] ^= 3;  // Turns e2 into e1, among much else.
+    for (const std::string& damaged : {flipped, whole.substr(0, i)}) {
+      ASSERT_OK(WriteFileAtomically(path_, damaged));
+      Restart();
+      const std::string decided = Decide();
+      EXPECT_TRUE(decided == "library:e1 by rule" ||
+                  decided == "library:e2 by record")
+          << decided;
+    }
+  }
+  EXPECT_GT(log.Count("corrupt"), 0);
+}
+
+TEST_F(SelectorTest, AFileOfSomethingElseIsSetAside) {
+  ASSERT_OK(Select(Search()));
+  ASSERT_OK(WriteFileAtomically(path_, "my notes"));
+  Restart();
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+  EXPECT_EQ(*ReadFile(path_ + ".corrupt"), "my notes");
+  Restart();
+  EXPECT_EQ(Decide(), "library:e2 by record");
+}
+
+TEST_F(SelectorTest, ALaterOrReadOnlyFileIsLeftAlone) {
+  ASSERT_OK(Select(Search()));
+  const std::string first = *ReadFile(path_);
+  LogCapture log;
+  ASSERT_EQ(chmod(path_.c_str(), 0444), 0);
+  gpu_ = "other";
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+  EXPECT_EQ(*ReadFile(path_), first);
+  EXPECT_EQ(log.Count("read-only"), 1);
+
+  ASSERT_EQ(chmod(path_.c_str(), 0644), 0);
+  const std::string later = first + "\x10\x02";  // format_version: 2
+  ASSERT_OK(WriteFileAtomically(path_, later));
+  Restart();
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+  EXPECT_EQ(*ReadFile(path_), later);
+  EXPECT_GT(log.Count("from a later Portafilter"), 0);
+}
+
+// Each writer has its own lock on the file, as a process would.
+TEST_F(SelectorTest, WritersLoseNoneOfEachOthersRecords) {
+  constexpr int kWriters = 4;
+  constexpr int kEach = 10;
+  const ConvChoice choice = {"outer", "c", {{"inner", "d"}}};
+  std::vector<std::jthread> writers(kWriters);
+  for (int w = 0; w < kWriters; ++w) {
+    writers[w] = std::jthread([&, w] {
+      TuningFile file(path_);
+      for (int i = 0; i < kEach; ++i) file.Store(StrCat(w * kEach + i), choice);
+    });
+  }
+  writers.clear();
+  TuningFile file(path_);
+  for (int key = 0; key < kWriters * kEach; ++key) {
+    EXPECT_EQ(file.Find(StrCat(key)), choice) << key;
+  }
+}
+
+TEST(PlanCacheTest, DropsTheLeastRecentlyUsed) {
+  PlanCache cache(2);
+  const auto plan = std::make_shared<const Selection>();
+  cache.Insert({.device = 0}, plan);
+  cache.Insert({.device = 1}, plan);
+  EXPECT_EQ(cache.Find({.device = 0}), plan);
+  cache.Insert({.device = 2}, plan);
+  EXPECT_EQ(cache.Find({.device = 1}), nullptr);
+  EXPECT_EQ(cache.Find({.device = 0}), plan);
+  EXPECT_EQ(cache.Find({.policy = {.deterministic = true}}), nullptr);
+}
+
+}  // namespace
+}  // namespace portafilter
