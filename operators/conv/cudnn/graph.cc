@@ -116,7 +116,8 @@ class OperationBuilder {
             .SetInts(CUDNN_ATTR_TENSOR_DIMENSIONS, shape.sizes)
             .SetInts(CUDNN_ATTR_TENSOR_STRIDES, shape.strides)
             .SetInts(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
-            .SetInts(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {problem_.alignment})
+            .SetInts(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT,
+                     {is_virtual ? kMaxAlignment : problem_.alignment})
             .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
             .Finalize());
     operation.SetDescriptors(name, {tensor});
