@@ -29,7 +29,7 @@ struct CopyRowsBody {
   int64_t to_pitch;
   const Word<kBytes>* from;
   int64_t from_pitch;
-  Divisor width;
+  WideDivisor width;
 };
 
 // Widths and pitches count bytes.
@@ -44,7 +44,7 @@ struct CopyRowsJob {
         return Run<Backend, kBytes / 2>(backend);
       }
     }
-    const Divisor words(width / kBytes);
+    const WideDivisor words(width / kBytes);
     return backend.ForEach(
         rows * (width / kBytes),
         CopyRowsBody<kBytes>{static_cast<Word<kBytes>*>(to), to_pitch / kBytes,
@@ -84,7 +84,7 @@ struct SumPartBody {
 
   StridedIndex kept;
   StridedIndex summed;
-  Divisor results;
+  WideDivisor results;
   int64_t part_terms;
   const T* input;
   Accumulator<T>* partial;
@@ -118,7 +118,7 @@ struct SumAxesJob {
       auto* sums = parts > 1 ? static_cast<Accumulator<T>*>(partial) : nullptr;
       const Status status = backend.ForEachByTeam(
           {results * parts, part_terms, summed.starts_dense()},
-          SumPartBody<T>{kept, summed, Divisor(results), part_terms,
+          SumPartBody<T>{kept, summed, WideDivisor(results), part_terms,
                          static_cast<const T*>(input), sums,
                          static_cast<T*>(output)});
       if (!status.ok() || parts == 1) return status;

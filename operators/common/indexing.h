@@ -12,11 +12,11 @@ namespace portafilter {
 
 // Divides numbers below 2^31 by a multiplication and a shift (Granlund and
 // Montgomery, 1994), and larger ones in the plain way.
-class Divisor {
+class WideDivisor {
  public:
-  Divisor() = default;
+  WideDivisor() = default;
   // Zero counts as one: an empty axis is never indexed.
-  explicit Divisor(int64_t value) : value_(std::max<int64_t>(value, 1)) {
+  explicit WideDivisor(int64_t value) : value_(std::max<int64_t>(value, 1)) {
     while (shift_ < 31 && (int64_t{1} << shift_) < value_) ++shift_;
     if (value_ < kFastLimit) {
       multiplier_ = static_cast<uint32_t>(
@@ -60,10 +60,10 @@ class StridedIndex {
     if (size <= 1) return;
     if (rank_ > 0 &&
         stride == sizes_[rank_ - 1].value() * strides_[rank_ - 1]) {
-      sizes_[rank_ - 1] = Divisor(size * sizes_[rank_ - 1].value());
+      sizes_[rank_ - 1] = WideDivisor(size * sizes_[rank_ - 1].value());
       return;
     }
-    sizes_[rank_] = Divisor(size);
+    sizes_[rank_] = WideDivisor(size);
     strides_[rank_++] = stride;
   }
 
@@ -84,7 +84,7 @@ class StridedIndex {
  private:
   int rank_ = 0;
   int64_t count_ = 1;
-  Divisor sizes_[kMaxRank];
+  WideDivisor sizes_[kMaxRank];
   int64_t strides_[kMaxRank] = {};
 };
 

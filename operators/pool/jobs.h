@@ -36,9 +36,9 @@ struct PoolAxis {
             std::min(stride.Divide(padded) + 1, out.value())};
   }
 
-  Divisor in;
-  Divisor out;
-  Divisor stride;
+  WideDivisor in;
+  WideDivisor out;
+  WideDivisor stride;
   int64_t kernel = 1;
   int64_t pad_head = 0;
 };
@@ -46,7 +46,7 @@ struct PoolAxis {
 // Views X as [outer, depth, height, width, inner], and Y likewise. The channels
 // are in `outer` under NCHW and in `inner` under NHWC. No window is empty.
 struct PoolAxes {
-  Divisor inner;
+  WideDivisor inner;
   PoolAxis depth;
   PoolAxis height;
   PoolAxis width;
@@ -134,7 +134,7 @@ struct WholeImagePoolBody {
     if (team.leads()) y[index] = static_cast<T>(rule.Finish(value, area));
   }
 
-  Divisor inner;
+  WideDivisor inner;
   int64_t area;
   PoolRule rule;
   const T* x;

@@ -98,8 +98,8 @@ StatusOr<PoolLayout> LayOutPool(const Arguments& args, const Shape& x_shape) {
     PF_ASSIGN_OR_RETURN(const WindowExtent extent,
                         SlideWindow(window, i, size));
     PoolAxis& axis = axes[kMaxSpatialAxes - rank + i];
-    axis = {Divisor(size), Divisor(extent.out), Divisor(window.stride[i]),
-            window.kernel[i], extent.pad_head};
+    axis = {WideDivisor(size), WideDivisor(extent.out),
+            WideDivisor(window.stride[i]), window.kernel[i], extent.pad_head};
     if (has_images && (size == 0 || axis.InputsOf(extent.out - 1).size() < 1)) {
       return InvalidArgument("on spatial axis ", i, ", of size ", size,
                              ", the last window holds no input");
@@ -109,11 +109,11 @@ StatusOr<PoolLayout> LayOutPool(const Arguments& args, const Shape& x_shape) {
     layout.kernel_volume *= static_cast<double>(axis.kernel);
   }
   PF_RETURN_IF_ERROR(CheckShape(layout.y_shape).WithContext("output Y"));
-  layout.geometry = {
-      {Divisor(channels_first ? 1 : x_shape.back()), axes[0], axes[1], axes[2]},
-      NumElements(x_shape),
-      NumElements(layout.y_shape),
-      whole_image};
+  layout.geometry = {{WideDivisor(channels_first ? 1 : x_shape.back()), axes[0],
+                      axes[1], axes[2]},
+                     NumElements(x_shape),
+                     NumElements(layout.y_shape),
+                     whole_image};
   return layout;
 }
 

@@ -18,7 +18,7 @@ TEST(DivisorTest, AgreesWithDivisionOnBothSidesOfTheFastLimit) {
            {int64_t{0}, d - 1, d, last_multiple, last_multiple + d - 1,
             kLimit - 1, kLimit, random.Between(0, kLimit), kMaxElements}) {
         int64_t quotient = n;
-        ASSERT_EQ(Divisor(d).Peel(quotient), n % d) << n << " by " << d;
+        ASSERT_EQ(WideDivisor(d).Peel(quotient), n % d) << n << " by " << d;
         ASSERT_EQ(quotient, n / d) << n << " by " << d;
       }
     }
