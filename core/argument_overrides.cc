@@ -73,7 +73,7 @@ Status CheckDeclared(const Registry& registry, const std::string& name,
       if (refusal.ok()) return refusal;
     }
   }
-  PF_RETURN_IF_ERROR(refusal);
+  if (!refusal.ok()) return refusal;
   const auto nearest = NearestName(name, declared);
   return InvalidArgument(
       "no operator has an argument '", name, "'",

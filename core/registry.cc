@@ -55,6 +55,7 @@ StatusOr<const Schema*> Registry::FindSchema(std::string_view type) const {
     return found->second.get();
   }
   std::vector<std::string> names;
+  names.reserve(schemas_.size());
   for (const auto& [name, schema] : schemas_) names.push_back(name);
   const auto nearest = NearestName(type, names);
   return NotFound("unknown operator type '", type, "'",

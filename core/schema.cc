@@ -20,6 +20,7 @@ Status CheckArity(const std::vector<Port>& ports, int count,
     return OkStatus();
   }
   std::vector<std::string> names;
+  names.reserve(ports.size());
   for (const Port& port : ports) names.push_back(port.name);
   std::string range = StrCat(least);
   if (unbounded) {

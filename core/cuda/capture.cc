@@ -51,7 +51,8 @@ Status PinToGraph(const Capture& capture, std::shared_ptr<const void> object) {
   cudaUserObject_t holder = nullptr;
   PF_RETURN_IF_ERROR(PF_CUDA(cudaUserObjectCreate, &holder, pinned.get(), Unpin,
                              1, cudaUserObjectNoDestructorSync));
-  static_cast<void>(pinned.release());  // Unpin takes it back.
+  // NOLINTNEXTLINE(bugprone-unused-return-value): Unpin takes it back.
+  pinned.release();
   Status status = PF_CUDA(cudaGraphRetainUserObject, capture.graph, holder, 1,
                           cudaGraphUserObjectMove);
   if (!status.ok()) PF_RETURN_IF_ERROR(PF_CUDA(cudaUserObjectRelease, holder));

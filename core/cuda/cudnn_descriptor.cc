@@ -36,7 +36,8 @@ CudnnDescriptor& CudnnDescriptor::SetDescriptors(
     raw.push_back(value.get());
     state_->parts.push_back(value);
   }
-  return SetArray(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, raw.size(), raw.data());
+  return SetArray(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, raw.size(),
+                  static_cast<const void*>(raw.data()));
 }
 
 StatusOr<CudnnDescriptor> CudnnDescriptor::Finalize() {
@@ -65,9 +66,9 @@ StatusOr<std::vector<CudnnDescriptor>> CudnnDescriptor::GetDescriptors(
     result.state_->parts.push_back(*this);
     raw.push_back(result.get());
   }
-  PF_ASSIGN_OR_RETURN(
-      const int64_t count,
-      GetRaw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, raw.data()));
+  PF_ASSIGN_OR_RETURN(const int64_t count,
+                      GetRaw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most,
+                             static_cast<void*>(raw.data())));
   results.erase(results.begin() + count, results.end());
   return results;
 }

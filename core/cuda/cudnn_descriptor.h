@@ -24,7 +24,7 @@ class CudnnDescriptor {
 
   template <typename T>
   CudnnDescriptor& Set(Name name, Type type, const T& value) {
-    return SetArray(name, type, 1, &value);
+    return SetArray(name, type, 1, static_cast<const void*>(&value));
   }
   CudnnDescriptor& SetArray(Name name, Type type, size_t count,
                             const void* values);

@@ -10,7 +10,9 @@ namespace portafilter {
 
 SharedLibrary::SharedLibrary(void* handle) : handle_(handle) {
   link_map* map = nullptr;
-  if (dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0) path_ = map->l_name;
+  if (dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0) {
+    path_ = map->l_name;
+  }
 }
 
 StatusOr<SharedLibrary> SharedLibrary::Open(

@@ -30,7 +30,7 @@ StatusOr<std::shared_ptr<CUgraphExec_st>> CaptureGraph(Stream stream,
   const Status ended = PF_CUDA(cudaStreamEndCapture, stream, &graph);
   if (!ended.ok()) return queued.ok() ? ended : queued;
   const auto owned = OwnCudaHandle(graph, cudaGraphDestroy);
-  PF_RETURN_IF_ERROR(queued);
+  if (!queued.ok()) return queued;
   cudaGraphExec_t executable = nullptr;
   PF_RETURN_IF_ERROR(
       PF_CUDA(cudaGraphInstantiateWithFlags, &executable, graph, 0));

@@ -97,7 +97,7 @@ void StartThread(unsigned id) {
   auto* top = reinterpret_cast<void**>(TheMachine().stacks.get() +
                                        (id + 1) * kStackBytes);
   top[-2] = reinterpret_cast<void*>(ThreadMain);
-  thread.stack_pointer = top - 2 - kSavedRegisters;
+  thread.stack_pointer = static_cast<void*>(top - 2 - kSavedRegisters);
 }
 
 // Runs the warp until all its lanes are at the block's barrier or have

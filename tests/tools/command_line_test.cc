@@ -205,6 +205,22 @@ TEST_F(CommandLineTest, DescribesItself) {
   }
 }
 
+class GpuCommandsTest : public CommandLineTest {};
+
+TEST_F(GpuCommandsTest, NameBadInputBeforeAMissingGpu) {
+  files_.Write("bad.csv", "name,op\n");
+  files_.Write("good.csv",
+               "name,op,dtype,order,n,c_in,c_out,size,kernel,stride,pad,"
+               "dilation,group,bias\na,Conv,f32,NCHW,1,1,1,4,3,1,1,1,1,0\n");
+  for (const std::string command : {"bench", "tune", "explain"}) {
+    EXPECT_TRUE(Refuses(command, "--layers"));
+    EXPECT_TRUE(Refuses(command + " --layers bad.csv", "bad.csv: the header"));
+    EXPECT_TRUE(Refuses(command + " --layers good.csv", "needs a GPU"));
+    EXPECT_TRUE(Refuses(command + " --layers good.csv --device cpu", "a GPU"));
+  }
+  EXPECT_TRUE(Refuses("explain --problem 'fprop f8 nchw'", "unknown type"));
+}
+
 class DocsTest : public CommandLineTest {};
 
 TEST_F(DocsTest, OperatorReferenceIsCurrent) {

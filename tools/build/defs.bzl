@@ -73,7 +73,7 @@ _EMULATED_COPTS = [
 ]
 
 def _emulated(labels):
-    return [(l if ":" in l else l + ":" + l.split("/")[-1]) + "_emulated" for l in labels]
+    return [(x if ":" in x else x + ":" + x.split("/")[-1]) + "_emulated" for x in labels]
 
 def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], **kwargs):
     """Kernels of our own: NAME for the GPU, and NAME_emulated for tests.

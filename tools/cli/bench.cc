@@ -18,7 +18,8 @@ std::string CsvField(const std::string& text) {
 Status Bench(const Registry& registry, Words /*words*/) {
   PF_ASSIGN_OR_RETURN(const GpuWork work,
                       GpuWorkFromFlags(registry, "--layers"));
-  std::cout << "name,pass,peer,us,floor_us,solver,workspace,error" << std::endl;
+  std::cout << "name,pass,peer,us,floor_us,solver,workspace,error\n"
+            << std::flush;
   int failures = 0;
   for (const ConvTask& task : work.tasks) {
     const StatusOr<Measurement> result = MeasureTask(work.device, task);
@@ -32,7 +33,8 @@ Status Bench(const Registry& registry, Words /*words*/) {
               << std::fixed << std::setprecision(1) << result->microseconds
               << "," << FloorMicroseconds(task.problem) << "," << result->choice
               << "," << result->workspace_bytes << "," << std::scientific
-              << result->error << std::endl;
+              << result->error << "\n"
+              << std::flush;
   }
   if (failures == 0) return OkStatus();
   return InternalError(failures, " of ", work.tasks.size(), " rows failed");

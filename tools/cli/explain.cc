@@ -78,8 +78,8 @@ Status Explain(const Registry& registry, Words /*words*/) {
     for (Section& section : sections) Print(std::move(section));
     PF_RETURN_IF_ERROR(explanation.status().WithContext(task.name));
     std::cout << "  fastest: " << explanation->fastest
-              << "\n  by rule: " << explanation->by_rule << "\n"
-              << std::endl;
+              << "\n  by rule: " << explanation->by_rule << "\n\n"
+              << std::flush;
   }
   return OkStatus();
 }

@@ -44,7 +44,8 @@ Status Tune(const Registry& registry, Words /*words*/) {
     searched += selection->source == "search" ? 1 : 0;
     std::cout << "[" << i + 1 << "/" << total << "] " << task.name << " "
               << task.pass << ": " << selection->choice << " (by "
-              << selection->source << ")" << std::endl;
+              << selection->source << ")\n"
+              << std::flush;
   }
   std::cout << "Searched " << searched << " of " << total
             << " problems. Tuning file: " << path << "\n";

@@ -230,7 +230,7 @@ StatusOr<CudnnDescriptor> DescribeArguments(const ConvProblem& problem,
   return CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
       .SetInts(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
       .SetArray(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
-                addresses.size(), addresses.data())
+                addresses.size(), static_cast<const void*>(addresses.data()))
       .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
       .Finalize();
 }

@@ -201,7 +201,7 @@ class ConvSearch::Contest {
     LOG_IF(WARNING, verified.code() == StatusCode::kInternal)
         << "dropped " << chosen.choice << " for " << request_.problem << ": "
         << verified;
-    PF_RETURN_IF_ERROR(verified);
+    if (!verified.ok()) return verified;
 
     PF_ASSIGN_OR_RETURN(double time, trial_.Microseconds(chosen.plan, 1));
     if (time < kHopelessRatio * best_) {
