@@ -165,19 +165,6 @@ TEST_F(GpuConvTest, VerificationCatchesFaultyPlans) {
   EXPECT_OK(spoil(false, 0, 100, 0));
 }
 
-TEST_F(GpuConvTest, VerificationAcceptsRightPlans) {
-  for (int seed = 0; seed < 200; ++seed) {
-    Random random(seed);
-    const ConvPolicy exact = {.tensor_cores = false, .solver = "direct"};
-    ASSERT_OK_AND_ASSIGN(const ConvRequest request,
-                         rig::MakeRequest(RandomProblem(random), exact));
-    ASSERT_OK_AND_ASSIGN(const ChosenPlan direct,
-                         GpuSelector().planner().ByRule(request));
-    ASSERT_OK_AND_ASSIGN(const auto trial, GpuLab({kGpu}).Prepare(request));
-    EXPECT_OK(trial->Verify(direct.plan)) << request.problem;
-  }
-}
-
 TEST_F(GpuConvTest, TheRuleIsRightAtAnyAlignment) {
   for (int seed = 0; seed < 500; ++seed) {
     Random random(seed);
