@@ -35,6 +35,8 @@ StatusOr<RankedEngine> ReadConfig(const CudnnDescriptor& config) {
   PF_ASSIGN_OR_RETURN(ranked.setting.index,
                       engines[0].GetInt(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
   PF_ASSIGN_OR_RETURN(ranked.notes, NotesOf(engines[0]));
+  PF_ASSIGN_OR_RETURN(ranked.workspace_bytes,
+                      config.GetInt(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE));
   PF_ASSIGN_OR_RETURN(
       const auto knobs,
       config.GetDescriptors(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
@@ -92,10 +94,14 @@ StatusOr<std::vector<RankedEngine>> RankEngines(const CudnnDescriptor& graph,
       heuristic.GetDescriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, most));
   std::vector<RankedEngine> engines;
+  Status failure;
   for (const CudnnDescriptor& config : configs) {
-    PF_ASSIGN_OR_RETURN(RankedEngine engine, ReadConfig(config));
-    engines.push_back(std::move(engine));
+    // A ranking may hold a config that cuDNN itself then refuses.
+    StatusOr<RankedEngine> engine = ReadConfig(config);
+    if (engine.ok()) engines.push_back(*std::move(engine));
+    failure = engine.status();
   }
+  if (engines.empty() && !failure.ok()) return failure;
   return engines;
 }
 

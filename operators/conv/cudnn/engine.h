@@ -33,6 +33,7 @@ struct EngineNotes {
 struct RankedEngine {
   EngineSetting setting;
   EngineNotes notes;
+  size_t workspace_bytes = 0;
 };
 
 // The first `most` of a heuristic's ranking. Nothing is timed.

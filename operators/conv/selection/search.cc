@@ -18,6 +18,9 @@ constexpr double kShareOfBudgetToUse = 0.75;
 // An inner search leaves its rivals the rest of the time.
 constexpr double kShareOfTimeForInner = 0.55;
 constexpr double kSecondsToCompile = 0.6;
+constexpr double kSecondsToList = 0.05;
+// Even with no time left, this many candidates of a problem are timed.
+constexpr size_t kLeastTimed = 3;
 // A solver whose first few candidates are this far behind is given up.
 constexpr int kTriesBeforeGivingUp = 3;
 constexpr double kHopelessRatio = 2.5;
@@ -63,7 +66,11 @@ class ConvSearch::Contest {
     std::vector<Entrant> entrants;
     size_t rounds = 0;
     for (const ConvSolver* solver : solvers) {
+      // The first listing loads libraries, which is no part of any search.
+      const double before = search_.lab_.Seconds();
       auto candidates = solver->Candidates(request_);
+      search_.excused_seconds_ +=
+          std::max(0.0, search_.lab_.Seconds() - before - kSecondsToList);
       if (!candidates.ok()) {
         Report({{std::string(solver->name())}, candidates.status()});
         continue;
@@ -132,7 +139,7 @@ class ConvSearch::Contest {
     double microseconds = 0;
   };
 
-  double SecondsLeft() const { return deadline_ - search_.lab_.Seconds(); }
+  double SecondsLeft() const { return deadline_ - search_.Now(); }
 
   void Rank() {
     std::stable_sort(finishers_.begin(), finishers_.end(),
@@ -143,11 +150,14 @@ class ConvSearch::Contest {
 
   Status CheckWorthTrying(const Entrant& entrant, const Candidate& candidate) {
     if (!has_winner()) return OkStatus();
-    if (SecondsLeft() < (candidate.compiles ? kSecondsToCompile : 0)) {
+    if (candidate.compiles
+            ? SecondsLeft() < kSecondsToCompile
+            : SecondsLeft() < 0 && finishers_.size() >= kLeastTimed) {
       return Unsupported("the search is out of time");
     }
     if (candidate.least_microseconds > best_) {
-      return Unsupported("its memory traffic alone takes longer than the best");
+      return Unsupported(
+          "its arithmetic or memory traffic alone takes longer than the best");
     }
     if (entrant.timed >= kTriesBeforeGivingUp &&
         entrant.best > kHopelessRatio * best_) {
@@ -264,7 +274,7 @@ StatusOr<ChosenPlan> ConvSearch::Run(const ConvRequest& request) {
 
 StatusOr<ChosenPlan> ConvSearch::Decide(const ConvRequest& request,
                                         double seconds) {
-  const double deadline = lab_.Seconds() + seconds;
+  const double deadline = Now() + seconds;
   const std::vector<SolverList> tiers = planner_.Tiers(request);
   // The rule words the reason why there is no solver.
   if (tiers.empty()) return planner_.ByRule(request);

@@ -48,6 +48,7 @@ class ConvSearch {
  private:
   class Contest;
 
+  double Now() { return lab_.Seconds() - excused_seconds_; }
   StatusOr<ChosenPlan> Decide(const ConvRequest& request, double seconds);
   StatusOr<ChosenPlan> DecideInner(const ConvRequest& request, double seconds);
 
@@ -55,6 +56,7 @@ class ConvSearch {
   ConvLab& lab_;
   Winners& winners_;
   SearchObserver observer_;
+  double excused_seconds_ = 0;
   bool ran_short_of_memory_ = false;
 };
 

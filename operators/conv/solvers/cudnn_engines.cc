@@ -15,11 +15,32 @@ namespace {
 
 // Before an engine's name, for one that sums in float16.
 constexpr std::string_view kHalfPrefix = "f16/";
-// How much of each heuristic's ranking to read.
-constexpr int64_t kRankingLength = 32;
+// How much of a ranking to read: at first, and if that yields too few engines.
+constexpr int64_t kShortRanking = 6;
+constexpr int64_t kLongRanking = 48;
+// How many usable engines are enough, for the rule and for a search.
+constexpr int kEnoughForRule = 2;
+constexpr int kEnoughForSearch = 16;
 
 DataType UsualComputeType(DataType type) {
   return type == DataType::kFloat64 ? type : DataType::kFloat32;
+}
+
+bool Transforms(const EngineNotes& notes) {
+  return notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
+         notes.has(CUDNN_NUMERICAL_NOTE_FFT);
+}
+
+// An engine with neither tensor cores nor a transform does every multiply-add
+// on the float32 units. No card does more than 256 in a multiprocessor's cycle.
+double LeastMicroseconds(const EngineNotes& notes, const ConvRequest& request) {
+  constexpr double kPerMultiprocessorMicrosecond = 256 * 2000.0;
+  if (notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) || Transforms(notes))
+    return 0;
+  const ConvGeometry& g = request.problem.geometry;
+  return static_cast<double>(g.w_size()) *
+         static_cast<double>(g.batch * g.y_positions()) /
+         (kPerMultiprocessorMicrosecond * request.gpu.multiprocessors);
 }
 
 Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
@@ -35,12 +56,10 @@ Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
     return Unsupported("the engine lowers its inputs' precision");
   }
   // Winograd and FFT engines store their transforms in the tensors' type.
-  const bool transforms = notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
-                          notes.has(CUDNN_NUMERICAL_NOTE_FFT);
-  if (!policy.float16_compute && SizeOf(request.problem.type) == 2 &&
-      (transforms ||
-       notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION))) {
-    return Unsupported("the engine sums in 16 bits");
+  if (!policy.float16_compute &&
+      (notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
+       (Transforms(notes) && SizeOf(request.problem.type) == 2))) {
+    return Unsupported("the engine sums in reduced precision");
   }
   if (request.problem.activation != Activation::kIdentity &&
       !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) {
@@ -63,50 +82,63 @@ class CandidateList {
     }
     const std::string prefix(compute_type == DataType::kFloat16 ? kHalfPrefix
                                                                 : "");
-    const size_t before = candidates_.size();
-    Add(*graph, prefix, CUDNN_HEUR_MODE_A);
-    if (request_.policy.search) Add(*graph, prefix, CUDNN_HEUR_MODE_B);
-    // The fallback engines only aim to work, and some take seconds, so a search
-    // leaves them out while it has others.
-    if (!request_.policy.search || candidates_.size() == before ||
-        request_.policy.workspace_limit != kNoLimit) {
-      Add(*graph, prefix, CUDNN_HEUR_MODE_FALLBACK);
+    // Each further query costs from one to thirty milliseconds.
+    usable_ = 0;
+    if (!request_.policy.search)
+      Add(*graph, prefix, CUDNN_HEUR_MODE_A, kShortRanking);
+    if (!HasEnough()) Add(*graph, prefix, CUDNN_HEUR_MODE_A, kLongRanking);
+    if (request_.policy.search && !HasEnough()) {
+      Add(*graph, prefix, CUDNN_HEUR_MODE_B, kLongRanking);
     }
+    // These only aim to work, and some take seconds.
+    if (usable_ == 0)
+      Add(*graph, prefix, CUDNN_HEUR_MODE_FALLBACK, kLongRanking);
   }
 
   StatusOr<std::vector<Candidate>> Take() {
     if (!candidates_.empty()) return std::move(candidates_);
-    return failure_.ok() ? Unsupported("cuDNN has no engine for it") : failure_;
+    return failure_.ok()
+               ? Unsupported("cuDNN has no engine for it within the policy")
+               : failure_;
   }
 
  private:
+  bool HasEnough() const {
+    return usable_ >=
+           (request_.policy.search ? kEnoughForSearch : kEnoughForRule);
+  }
+
   void Add(const CudnnDescriptor& graph, const std::string& prefix,
-           cudnnBackendHeurMode_t mode) {
-    const auto engines = RankEngines(graph, mode, kRankingLength);
+           cudnnBackendHeurMode_t mode, int64_t length) {
+    const auto engines = RankEngines(graph, mode, length);
     if (!engines.ok()) {
       failure_ = engines.status();
       return;
     }
     for (const RankedEngine& engine : *engines) {
       const std::string config = prefix + ToString(engine.setting);
+      if (usable_ == kEnoughForSearch) return;
       if (!listed_.insert(config).second) continue;
-      if (const Status allowed = CheckNotes(engine.notes, request_);
-          !allowed.ok()) {
-        failure_ = allowed;
-        continue;
-      }
+      const bool usable =
+          CheckNotes(engine.notes, request_).ok() &&
+          request_.policy.CheckWorkspace(engine.workspace_bytes).ok();
+      usable_ += usable ? 1 : 0;
+      // A search lists the others too, so that Build can say what bars them.
+      if (!usable && !request_.policy.search) continue;
       // Fusing is as often slower as faster, so only a search picks it.
-      candidates_.push_back({.config = config,
-                             .preferred = mode == CUDNN_HEUR_MODE_A &&
-                                          !engine.notes.compiles &&
-                                          !request_.problem.has_epilogue(),
-                             .compiles = engine.notes.compiles});
+      candidates_.push_back(
+          {.config = config,
+           .preferred =
+               !engine.notes.compiles && !request_.problem.has_epilogue(),
+           .compiles = engine.notes.compiles,
+           .least_microseconds = LeastMicroseconds(engine.notes, request_)});
     }
   }
 
   const ConvRequest& request_;
   std::vector<Candidate> candidates_;
   std::set<std::string> listed_;
+  int usable_ = 0;
   Status failure_;
 };
 
@@ -146,6 +178,11 @@ class CudnnEngines final : public ConvSolver {
     }
     if (!IsPointwise(problem.activation)) {
       return Unsupported("it fuses no softmax");
+    }
+    const auto& axes = problem.geometry.axes;
+    if (problem.dgrad() && problem.has_epilogue() &&
+        axes[0].stride + axes[1].stride + axes[2].stride > 3) {
+      return Unsupported("it fuses nothing into a strided data gradient");
     }
     return CheckCudnnPadding(problem.geometry, /*symmetric=*/false);
   }

@@ -1,0 +1,143 @@
+// cuDNN ranks and configures engines for a GPU that is only described to it.
+#include "core/cuda/cudnn_library.h"
+#include "operators/conv/cudnn/engine.h"
+#include "operators/conv/cudnn/graph.h"
+#include "operators/conv/solvers/cudnn_engines.h"
+#include "tests/support/conv_reference.h"
+#include "tests/support/status_matchers.h"
+
+namespace portafilter {
+namespace {
+
+constexpr char kH100[] = R"({
+  "deviceName": "H100", "deviceVer": 900, "oriDeviceVer": 900,
+  "driverVer": 13000, "cudaDeviceId": 0, "pciDeviceId": 0, "isTccDriver": 0,
+  "multiProcessorCount": 132, "warpSize": 32, "supportCoopLaunch": 1,
+  "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
+  "reservedSharedMemoryPerBlock": 1024, "regsPerBlock": 65536,
+  "maxRegistersPerSM": 65536, "maxCtasPerSM": 32, "maxThreadsPerBlock": 1024,
+  "maxThreadsPerSM": 2048, "maxBlockSize": [1024, 1024, 64],
+  "maxGridSize": [2147483647, 65535, 65535], "smClockRateKHz": 1980000,
+  "memClockRateKHz": 2619000, "l2CacheSize": 52428800,
+  "totalGlobalMem": 85000000000})";
+
+decltype(&cudnnBackendSetAttribute) set_attribute = nullptr;
+cudnnBackendDescriptor_t described_gpu = nullptr;
+
+// Gives descriptors the described GPU where they would ask the handle for one.
+cudnnStatus_t SetWithoutHandle(cudnnBackendDescriptor_t descriptor,
+                               cudnnBackendAttributeName_t name,
+                               cudnnBackendAttributeType_t type, int64_t count,
+                               const void* values) {
+  if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
+  const cudnnStatus_t status =
+      set_attribute(descriptor, name, type, count, values);
+  if (status != CUDNN_STATUS_SUCCESS ||
+      (name != CUDNN_ATTR_ENGINEHEUR_MODE &&
+       name != CUDNN_ATTR_ENGINE_GLOBAL_INDEX)) {
+    return status;
+  }
+  return set_attribute(descriptor,
+                       name == CUDNN_ATTR_ENGINEHEUR_MODE
+                           ? CUDNN_ATTR_ENGINEHEUR_DEVICEPROP
+                           : CUDNN_ATTR_ENGINE_DEVICEPROP,
+                       CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+                       static_cast<const void*>(&described_gpu));
+}
+
+class CudnnEnginesTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!LoadCudnn().ok()) GTEST_SKIP() << LoadCudnn();
+    if (set_attribute != nullptr) return;
+    static const auto gpu =
+        CudnnDescriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+            .SetArray(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
+                      CUDNN_TYPE_CHAR, sizeof(kH100), kH100)
+            .Finalize();
+    // The description's format is cuDNN's own, and may change.
+    if (!gpu.ok()) GTEST_SKIP() << gpu.status();
+    described_gpu = gpu->get();
+    set_attribute = Cudnn().cudnnBackendSetAttribute;
+    const_cast<CudnnLibrary&>(Cudnn()).cudnnBackendSetAttribute =
+        SetWithoutHandle;
+  }
+
+  // The rule's candidates, each configured again from its name.
+  static std::vector<ConfiguredEngine> Engines(const ConvProblem& problem,
+                                               const ConvPolicy& policy) {
+    const auto candidates = CudnnEnginesSolver().Candidates(
+        {problem, policy, {.multiprocessors = 132}});
+    EXPECT_OK(candidates) << problem;
+    std::vector<ConfiguredEngine> engines;
+    if (!candidates.ok()) return engines;
+    for (const Candidate& candidate : *candidates) {
+      const bool half = candidate.config.starts_with("f16/");
+      const DataType usual = problem.type == DataType::kFloat64
+                                 ? problem.type
+                                 : DataType::kFloat32;
+      const auto engine = ConfigureEngine(
+          *DescribeGraph(problem, half ? DataType::kFloat16 : usual, nullptr),
+          *ParseEngineSetting(candidate.config.substr(half ? 4 : 0)));
+      EXPECT_OK(engine) << candidate.config << " for " << problem;
+      if (engine.ok()) engines.push_back(*engine);
+    }
+    return engines;
+  }
+};
+
+TEST_F(CudnnEnginesTest, EveryEngineOfferedReplaysAndKeepsThePolicy) {
+  int checked = 0;
+  for (int seed = 0; seed < 300; ++seed) {
+    Random random(seed);
+    ConvProblem problem = RandomProblem(random).WithoutEpilogue();
+    problem =
+        problem.wgrad ? problem.OnlyFilterGradient() : problem.OnlyDataPass();
+    if (problem.pass_count() == 0 ||
+        !CudnnEnginesSolver().CheckApplicable({problem}).ok()) {
+      continue;
+    }
+    const ConvPolicy policy = {
+        .deterministic = random.OneIn(2),
+        .tensor_cores = random.OneIn(2),
+        .workspace_limit = random.OneIn(2) ? 0 : kNoLimit};
+    for (const ConfiguredEngine& engine : Engines(problem, policy)) {
+      ++checked;
+      const EngineNotes& notes = engine.notes;
+      EXPECT_LE(engine.workspace_bytes, policy.workspace_limit);
+      EXPECT_FALSE(policy.deterministic &&
+                   notes.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
+      EXPECT_TRUE(policy.tensor_cores ||
+                  !notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
+      EXPECT_FALSE(notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
+    }
+  }
+  EXPECT_GT(checked, 200);
+}
+
+TEST_F(CudnnEnginesTest, DenseLayersGetTensorCoresUnlessBarred) {
+  for (const char* pass : {"fprop", "dgrad", "wgrad"}) {
+    const ConvProblem problem = *ParseProblem(
+        StrCat(pass, " f32 nhwc n64 c128 k128 i28x28 o28x28 f3x3 p1x1"));
+    for (const bool allowed : {true, false}) {
+      const auto engines = Engines(problem, {.tensor_cores = allowed});
+      ASSERT_FALSE(engines.empty());
+      EXPECT_EQ(engines[0].notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE),
+                allowed);
+    }
+  }
+}
+
+TEST_F(CudnnEnginesTest, Float16ComputeComesFirstWhenAsked) {
+  const ConvProblem problem =
+      *ParseProblem("fprop f16 nhwc n2 c256 k256 i6x6 o6x6 f3x3 p1x1");
+  for (const bool asked : {true, false}) {
+    ASSERT_OK_AND_ASSIGN(
+        const auto candidates,
+        CudnnEnginesSolver().Candidates({problem, {.float16_compute = asked}}));
+    EXPECT_EQ(candidates[0].config.starts_with("f16/"), asked);
+  }
+}
+
+}  // namespace
+}  // namespace portafilter
