@@ -4,6 +4,7 @@
 #include "operators/conv/solvers/bias_gradient.h"
 #include "operators/conv/solvers/cudnn_engines.h"
 #include "operators/conv/solvers/cudnn_numbered.h"
+#include "operators/conv/solvers/depthwise_planar/solvers.h"
 #include "operators/conv/solvers/direct.h"
 #include "operators/conv/solvers/epilogue.h"
 #include "operators/conv/solvers/explicit_padding.h"
@@ -18,6 +19,9 @@ std::vector<const ConvSolver*> GpuSolvers() {
   return {
       // Kernels of our own, each for a class of problems.
       &BiasGradientSolver(),
+      &DepthwiseLineSolver(),
+      &DepthwiseStripSolver(),
+      &DepthwiseBandSolver(),
 
       // NVIDIA's libraries, and what makes a problem suit them or the above.
       &ViaNhwcSolver(),

@@ -1,0 +1,327 @@
+// The data pass. A row of the filter is a banded matrix, by which 16 rows of
+// the source are multiplied. Those are every other row, so that each load
+// serves the even rows of the target, and with the band's row above, the odd.
+#include "core/cuda/warp.h"
+#include "operators/conv/solvers/common/packed.h"
+#include "operators/conv/solvers/common/results.h"
+#include "operators/conv/solvers/depthwise_planar/band_staging.h"
+#include "operators/conv/solvers/depthwise_planar/planar.h"
+
+namespace portafilter::planar {
+namespace {
+
+constexpr int kScratchPitch = BandDataPass::kScratchPitch;
+constexpr int kTaskLines = BandDataPass::kTaskLines;
+
+template <typename T>
+struct Tensors {
+  const T* source;
+  const T* w;
+  const T* bias;
+  const T* residual;
+  T* out;
+};
+
+using Sums = float[kTaskSteps][4];
+
+template <typename T, int kSteps>
+struct Product {
+  static constexpr int kPerStep = sizeof(T) / 2;  // Registers of the band.
+  static constexpr int kTableRow = kStep * (kSteps + 1);
+  using Source = uint32_t[2 * kPerStep * (kTaskSteps + kSteps - 1)];
+  struct Weights {
+    uint32_t words[kPerStep * kSteps];
+  };
+
+  // Word i of a row starts at tap i - 7, so a lane needs only its own offset.
+  static __device__ __forceinline__ void FillTable(const BandDataPass& pass,
+                                                   const T* w,
+                                                   uint32_t* table) {
+#pragma unroll 2
+    for (int i = threadIdx.x; i < pass.table_words; i += blockDim.x) {
+      const auto row = pass.band_rows.Divide(i / kTableRow);
+      const auto chunk = pass.band_chunks.Divide(row.quotient);
+      const auto layer = pass.band_layers.Divide(chunk.quotient);
+      const auto weight = [&](int next) {
+        const int tap =
+            pass.band.Tap(layer.remainder, row.remainder, chunk.remainder,
+                          i % kTableRow - (kStep - 1) + next);
+        return tap < 0 ? T{} : w[layer.quotient * pass.band.taps + tap];
+      };
+      if constexpr (sizeof(T) == 4) {
+        table[i] = RoundToTf32(weight(0));
+      } else {
+        table[i] = weight(0).bits | uint32_t{weight(1).bits} << 16;
+      }
+    }
+  }
+
+  static __device__ __forceinline__ int LaneOffset(int lane) {
+    return kStep - 1 + lane % 4 * (2 / kPerStep) - lane / 4;
+  }
+
+  static __device__ __forceinline__ Weights Load(const uint32_t* row) {
+    Weights weights;
+#pragma unroll
+    for (int i = 0; i < kPerStep * kSteps; ++i) {
+      weights.words[i] = row[i * (kStep / kPerStep)];
+    }
+    return weights;
+  }
+
+  static __device__ __forceinline__ void Add(Sums& sums, const Source& source,
+                                             const Weights& weights) {
+    constexpr int kWords = kPerStep * kSteps;
+#pragma unroll
+    for (int pair = 0; pair < kWords / 2; ++pair) {
+#pragma unroll
+      for (int n = 0; n < kTaskSteps; ++n) {
+        // An odd word is left at the end that keeps the registers aligned.
+        const int i = 2 * pair + (kWords % 2) * (n % 2);
+        const uint32_t* a = source + 2 * (kPerStep * n + i);
+        Mma<T, 2>(sums[n], {a[0], a[1], a[2], a[3]},
+                  {weights.words[i], weights.words[i + 1]});
+      }
+    }
+    if constexpr (kWords % 2 == 1) {
+#pragma unroll
+      for (int n = 0; n < kTaskSteps; ++n) {
+        const int i = n % 2 == 1 ? 0 : kWords - 1;
+        const uint32_t* a = source + 2 * (n + i);
+        Mma<T, 1>(sums[n], {a[0], a[1]}, {weights.words[i]});
+      }
+    }
+  }
+
+  // All rows of one chunk of one layer of the band.
+  static __device__ __forceinline__ void AddRows(const BandDataPass& pass,
+                                                 const T* top,
+                                                 const uint32_t* table,
+                                                 Sums& even, Sums& odd) {
+    Source source;
+    LoadRowOfMatrices<false>(source, top);
+    Weights above = Load(table);
+    Add(even, source, above);
+#pragma unroll 2
+    for (int row = 1; row < pass.band.rows; ++row) {
+      LoadRowOfMatrices<false>(source, top + pass.box.RowOffset(row));
+      const Weights weights = Load(table + row * kTableRow);
+      Add(odd, source, above);
+      Add(even, source, weights);
+      above = weights;
+    }
+    LoadRowOfMatrices<false>(source, top + pass.box.RowOffset(pass.band.rows));
+    Add(odd, source, above);
+  }
+};
+
+// Where a row of a task goes: its row's offset in the volume, and its column.
+__device__ __forceinline__ int2 LocateRow(const BandDataPass& pass,
+                                          const Point& origin, int line,
+                                          int parity, int column) {
+  const Band& band = pass.band;
+  const Volumes& to = band.target;
+  const auto [layer, pair] = pass.tiling.lines_per_layer.Divide(line);
+  int z = origin.layer + layer;
+  int y = origin.row + 2 * pair + parity;
+  const int x = origin.column + column + y * band.fold;
+  if (band.fold != 0) y = 0;
+  if (to.spreads) {
+    z = Unspread(to.layer_spread, z);
+    y = Unspread(to.row_spread, y);
+  }
+  if (line >= pass.tiling.lines || !InRange(z, to.size.layer) ||
+      !InRange(y, to.size.row)) {
+    return {0, -kTaskColumns};
+  }
+  return {z * to.layer_stride + y * to.row_stride, x};
+}
+
+// Finishes 16 rows of sums, each followed by its place, with N to a lane.
+template <int N, typename T>
+__device__ __forceinline__ void StoreRows(const BandDataPass& pass,
+                                          const float* scratch, int lane,
+                                          const T* residual, T* out) {
+  constexpr int kLanesPerRow = kTaskColumns / N;
+  const Volumes& to = pass.band.target;
+  const int column = lane % kLanesPerRow * N;
+  scratch += lane / kLanesPerRow * kScratchPitch;
+  const bool plain = residual == nullptr && !to.spreads &&
+                     pass.activation == Activation::kIdentity;
+  if (plain) {
+    constexpr int kAtOnce = 4;
+#pragma unroll 1
+    for (int row = 0; row < 16; row += kAtOnce * N) {
+      int2 places[kAtOnce];
+      Packed<T, N> values[kAtOnce];
+#pragma unroll
+      for (int r = 0; r < kAtOnce; ++r) {
+        const float* from = scratch + (row + r * N) * kScratchPitch;
+        places[r] = *reinterpret_cast<const int2*>(from + kTaskColumns);
+        const auto sums = Packed<float, N>::Load(from + column);
+#pragma unroll
+        for (int i = 0; i < N; ++i) values[r][i] = T(sums[i]);
+      }
+#pragma unroll
+      for (int r = 0; r < kAtOnce; ++r) {
+        const int x = places[r].y + column;
+        T* address = Settled(out + (places[r].x + x));
+        if (InRange(x, to.size.column)) values[r].Store(address);
+      }
+    }
+    return;
+  }
+#pragma unroll 1
+  for (int row = 0; row < 16; row += N) {
+    const float* from = scratch + row * kScratchPitch;
+    const int2 place = *reinterpret_cast<const int2*>(from + kTaskColumns);
+    const int x = Unspread(to.column_spread, place.y + column);
+    if (!InRange(x, to.size.column)) continue;
+    auto sums = Packed<float, N>::Load(from + column);
+    Packed<T, N> values;
+    if (residual != nullptr) {
+      values = Packed<T, N>::Load(residual + (place.x + x));
+#pragma unroll
+      for (int i = 0; i < N; ++i) sums[i] += values[i];
+    }
+    ActivateAll(pass.activation, sums.values);
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = T(sums[i]);
+    values.Store(out + (place.x + x));
+  }
+}
+
+// Goes through shared memory, since a lane holds only 2 columns of every 8.
+template <typename T>
+__device__ __forceinline__ void StoreTask(const BandDataPass& pass,
+                                          Sums (&sums)[2], const int2& place,
+                                          float* scratch, int lane,
+                                          const T* residual, T* out) {
+#pragma unroll 1
+  for (int half = 0; half < 2; ++half) {
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < 2 * kTaskSteps; ++i) {
+      float(&d)[4] = sums[i % 2][i / 2];
+      *reinterpret_cast<float2*>(scratch +
+                                 (i % 2 * 8 + lane / 4) * kScratchPitch +
+                                 i / 2 * kStep + lane % 4 * 2) = {d[0], d[1]};
+      d[0] = d[2];
+      d[1] = d[3];
+    }
+    if (lane / 16 == half) {
+      *reinterpret_cast<int2*>(scratch + lane % 16 * kScratchPitch +
+                               kTaskColumns) = place;
+    }
+    __syncwarp();
+    if (pass.band.target.vector >= 4) {
+      StoreRows<4>(pass, scratch, lane, residual, out);
+    } else if (pass.band.target.vector == 2) {
+      StoreRows<2>(pass, scratch, lane, residual, out);
+    } else {
+      StoreRows<1>(pass, scratch, lane, residual, out);
+    }
+  }
+}
+
+template <typename T, int kSteps>
+__global__ void __launch_bounds__(kMostBandThreads, 3)
+    BandData(const __grid_constant__ BandDataPass pass, Tensors<T> tensors) {
+  using Math = Product<T, kSteps>;
+  const Band& band = pass.band;
+  const Box& box = pass.box;
+  const int lane = threadIdx.x % kWarpSize;
+  // Through a shuffle, which tells nvcc that the lanes branch together.
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
+  const int warps = blockDim.x / kWarpSize;
+  T* staged = reinterpret_cast<T*>(DynamicSharedMemory());
+  auto* table =
+      reinterpret_cast<uint32_t*>(staged + pass.terms * box.elements());
+  float* scratch = reinterpret_cast<float*>(table + pass.table_words) +
+                   warp * BandDataPass::kScratchFloats;
+
+  const auto [channel, tile] = pass.tiles.Divide(blockIdx.x);
+  const auto [volume, origin] = pass.tiling.Locate(tile);
+  const int filter = channel * pass.terms;
+#pragma unroll 1
+  for (int term = 0; term < pass.terms; ++term) {
+    const Volumes& from = band.source;
+    Stage(from,
+          tensors.source + volume * from.volume_stride +
+              from.channel_of_filter.Quotient(filter + term) *
+                  from.channel_stride,
+          {origin.layer - band.pad.layer, origin.row - band.pad.row,
+           origin.column - band.pad.column},
+          band.fold, box, staged + term * box.elements());
+  }
+  CommitCopies();
+  const float bias =
+      tensors.bias ? static_cast<float>(tensors.bias[channel]) : 0;
+  Math::FillTable(pass, tensors.w + filter * band.taps, table);
+  WaitForCopies<0>();
+  __syncthreads();
+
+  const int first =
+      volume * band.target.volume_stride + channel * band.target.channel_stride;
+#pragma unroll 1
+  for (int task = warp; task < pass.tiling.tasks; task += warps) {
+    const auto [run, across] = pass.tiling.tasks_across.Divide(task);
+    const int column = across * kTaskColumns;
+    if (origin.column + column >= band.extent.column) continue;
+    const auto [layer, pair] = pass.tiling.lines_per_layer.Divide(
+        std::min(run * kTaskLines + lane % 16, pass.tiling.lines - 1));
+    const T* top = staged + layer * box.layer_pitch + box.RowOffset(2 * pair) +
+                   column + lane / 16 * kPerVector<T>;
+    const uint32_t* weights = table + Math::LaneOffset(lane);
+    Sums sums[2];
+#pragma unroll
+    for (int i = 0; i < 8 * kTaskSteps; ++i)
+      sums[i % 2][i / 8][i / 2 % 4] = bias;
+    int term = 0;
+    int a = 0;
+    int chunk = 0;
+#pragma unroll 1
+    do {
+      Math::AddRows(pass,
+                    top + term * box.elements() +
+                        a * band.layer_dilation * box.layer_pitch +
+                        chunk * kChunkTaps,
+                    weights, sums[0], sums[1]);
+      weights += band.rows * Math::kTableRow;
+      if (kSteps < 5 || ++chunk == band.chunks) {
+        chunk = 0;
+        if (++a == band.kernel.layer) {
+          a = 0;
+          ++term;
+        }
+      }
+    } while (term < pass.terms);
+    const int2 place =
+        LocateRow(pass, origin, run * kTaskLines + lane / 16 * 8 + lane % 8,
+                  lane / 8 % 2, column);
+    StoreTask(pass, sums, place, scratch, lane,
+              tensors.residual ? tensors.residual + first : nullptr,
+              Settled(tensors.out + first));
+  }
+}
+
+}  // namespace
+
+Status LaunchBandDataPass(const BandDataPass& pass, const LaunchShape& shape,
+                          const ConvProblem& problem,
+                          const ConvBuffers& buffers, Stream stream) {
+  return DispatchNarrow(problem.type, [&]<typename T>(T) {
+    const Tensors<T> tensors = {
+        static_cast<const T*>(buffers.side(Opposite(problem.writes))),
+        static_cast<const T*>(buffers.w),
+        static_cast<const T*>(problem.bias ? buffers.bias : nullptr),
+        static_cast<const T*>(problem.residual ? buffers.residual : nullptr),
+        static_cast<T*>(buffers.out)};
+    return DispatchSteps(pass.band, [&](auto steps) {
+      return Launch(BandData<T, decltype(steps)::value>, shape, stream, pass,
+                    tensors);
+    });
+  });
+}
+
+}  // namespace portafilter::planar
