@@ -26,16 +26,12 @@ DataType UsualComputeType(DataType type) {
   return type == DataType::kFloat64 ? type : DataType::kFloat32;
 }
 
-bool Transforms(const EngineNotes& notes) {
-  return notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
-         notes.has(CUDNN_NUMERICAL_NOTE_FFT);
-}
-
 // An engine with neither tensor cores nor a transform does every multiply-add
 // on the float32 units. No card does more than 256 in a multiprocessor's cycle.
 double LeastMicroseconds(const EngineNotes& notes, const ConvRequest& request) {
   constexpr double kPerMultiprocessorMicrosecond = 256 * 2000.0;
-  if (notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) || Transforms(notes))
+  if (notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ||
+      notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD))
     return 0;
   const ConvGeometry& g = request.problem.geometry;
   return static_cast<double>(g.w_size()) *
@@ -55,11 +51,17 @@ Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
   if (notes.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) {
     return Unsupported("the engine lowers its inputs' precision");
   }
-  // Winograd and FFT engines store their transforms in the tensors' type.
   if (!policy.float16_compute &&
-      (notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
-       (Transforms(notes) && SizeOf(request.problem.type) == 2))) {
+      notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
     return Unsupported("the engine sums in reduced precision");
+  }
+  // A transform's error scales with the whole tile, not with each value, and it
+  // is stored in the tensors' type. Only the smallest, in 32 bits, is harmless.
+  if (notes.has(CUDNN_NUMERICAL_NOTE_FFT) ||
+      (notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) &&
+       (!notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4) ||
+        SizeOf(request.problem.type) == 2))) {
+    return Unsupported("the engine's transform loses precision");
   }
   if (request.problem.activation != Activation::kIdentity &&
       !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) {
