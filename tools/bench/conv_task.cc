@@ -78,7 +78,9 @@ StatusOr<Shape> ReadNumbers(const CsvRow& row, const std::string& column,
                             size_t most) {
   const std::string& field = row.fields.at(column);
   Shape numbers;
-  for (const std::string& piece : StrSplit(ToLower(field), 'x')) {
+  for (std::string piece : StrSplit(ToLower(field), 'x')) {
+    // Data frames write whole numbers this way.
+    if (piece.ends_with(".0")) piece.resize(piece.size() - 2);
     numbers.push_back(ParseInt(piece).value_or(-1));
   }
   if (numbers.empty() || numbers.size() > most || !CheckShape(numbers).ok()) {
