@@ -8,6 +8,7 @@
 #include "operators/conv/solvers/direct.h"
 #include "operators/conv/solvers/epilogue.h"
 #include "operators/conv/solvers/explicit_padding.h"
+#include "operators/conv/solvers/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/pointwise.h"
 #include "operators/conv/solvers/split_passes.h"
 #include "operators/conv/solvers/staging/via_nchw.h"
@@ -22,6 +23,7 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &DepthwiseLineSolver(),
       &DepthwiseStripSolver(),
       &DepthwiseBandSolver(),
+      &NarrowGroupsSolver(),
 
       // NVIDIA's libraries, and what makes a problem suit them or the above.
       &ViaNhwcSolver(),
