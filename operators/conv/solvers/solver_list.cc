@@ -9,6 +9,8 @@
 #include "operators/conv/solvers/epilogue.h"
 #include "operators/conv/solvers/explicit_padding.h"
 #include "operators/conv/solvers/narrow_groups/narrow_groups.h"
+#include "operators/conv/solvers/few_channels/few_channels.h"
+#include "operators/conv/solvers/patches/patches.h"
 #include "operators/conv/solvers/pointwise.h"
 #include "operators/conv/solvers/split_passes.h"
 #include "operators/conv/solvers/staging/via_nchw.h"
@@ -24,6 +26,8 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &DepthwiseStripSolver(),
       &DepthwiseBandSolver(),
       &NarrowGroupsSolver(),
+      &FewChannelsSolver(),
+      &PatchesSolver(),
 
       // NVIDIA's libraries, and what makes a problem suit them or the above.
       &ViaNhwcSolver(),

@@ -1,0 +1,48 @@
+#include "operators/conv/solvers/common/tiled_solver.h"
+
+#include <utility>
+
+namespace portafilter {
+
+Status TiledSolver::CheckApplicable(const ConvRequest& request) const {
+  return CheckAndListPlans(request).status();
+}
+
+StatusOr<std::vector<Candidate>> TiledSolver::Candidates(
+    const ConvRequest& request) const {
+  PF_ASSIGN_OR_RETURN(auto plans, CheckAndListPlans(request));
+  std::vector<Candidate> candidates;
+  for (NamedPlan& named : plans) {
+    candidates.push_back({.config = std::move(named.config)});
+  }
+  candidates.front().preferred = IsPreferred(request);
+  return candidates;
+}
+
+StatusOr<ConvPlan> TiledSolver::Build(const ConvRequest& request,
+                                      const std::string& config,
+                                      InnerPlanner& /*inner*/) const {
+  PF_ASSIGN_OR_RETURN(auto plans, CheckAndListPlans(request));
+  for (NamedPlan& named : plans) {
+    if (named.config == config) return std::move(named.plan);
+  }
+  return Unsupported("it has no tiling '", config, "' for this problem");
+}
+
+StatusOr<std::vector<NamedPlan>> TiledSolver::CheckAndListPlans(
+    const ConvRequest& request) const {
+  const ConvProblem& problem = request.problem;
+  if (!request.policy.tensor_cores) return Unsupported("it uses tensor cores");
+  if (problem.type == DataType::kFloat64) {
+    return Unsupported("the type is float64");
+  }
+  if (!IsPointwise(problem.activation)) {
+    return Unsupported("the activation is not pointwise");
+  }
+  if (problem.geometry.empty()) return Unsupported("a tensor is empty");
+  PF_ASSIGN_OR_RETURN(auto plans, ListPlans(request));
+  if (plans.empty()) return Unsupported("no tile fits in shared memory");
+  return plans;
+}
+
+}  // namespace portafilter

@@ -1,0 +1,102 @@
+// Tensor cores take their operands in 32-bit words: one float, or two 16-bit
+// values. Kernels that count in words serve all three types. For .cu files.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_WORDS_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_WORDS_H_
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+// Its templates are declared without the attributes of their definitions.
+#pragma nv_diag_suppress 2190
+#include "core/cuda/ptx.h"
+#pragma nv_diag_default 2190
+#include "core/cuda/runtime.h"
+#include "core/data_type.h"
+#include "operators/conv/solvers/common/packed.h"
+
+namespace portafilter {
+
+template <typename T>
+inline constexpr int kPerWord = 4 / sizeof(T);
+
+// The depth of one Mma<T, 2>.
+inline constexpr int kWordsPerStep = 8;
+
+// As DispatchFloat, for a type other than float64.
+template <typename Body>
+auto DispatchWordType(DataType type, const Body& body) {
+  if (type == DataType::kFloat16) return body(Half{});
+  if (type == DataType::kBFloat16) return body(BFloat16{});
+  return body(float{});
+}
+
+// The operand whose element i is value(i).
+template <typename T, typename Value>
+__device__ __forceinline__ uint32_t MakeWord(const Value& value) {
+  if constexpr (sizeof(T) == 4) {
+    return RoundToTf32(value(0));
+  } else {
+    return PackPair<T>(value(0), value(1));
+  }
+}
+
+// Rounds N values, a whole number of words, and stores them at once.
+template <typename T, int N>
+__device__ __forceinline__ void StoreRounded(const float (&values)[N], T* to) {
+  Packed<uint32_t, N / kPerWord<T>> words;
+#pragma unroll
+  for (int i = 0; i < N / kPerWord<T>; ++i) {
+    if constexpr (sizeof(T) == 4) {
+      words[i] = __float_as_uint(values[i]);
+    } else {
+      words[i] = PackPair<T>(values[2 * i], values[2 * i + 1]);
+    }
+  }
+  words.Store(reinterpret_cast<uint32_t*>(to));
+}
+
+// Copies N values to shared memory, or zeros if not `valid`. One 16-bit value
+// is too small for CopyAsync, so it is copied at once.
+template <int N, typename T>
+__device__ __forceinline__ void CopyValues(T* to, const T* from, bool valid) {
+  if constexpr (N * sizeof(T) >= 4) {
+    CopyAsync<N * sizeof(T)>(to, from, valid);
+  } else {
+    to->bits = valid ? __ldg(&from->bits) : 0;
+  }
+}
+
+// The word that many bytes further on. It saves a shift for each address.
+__device__ __forceinline__ uint32_t WordAt(const std::byte* base, int bytes) {
+  return *reinterpret_cast<const uint32_t*>(base + bytes);
+}
+
+// After this, the whole block sees all that it has copied.
+__device__ __forceinline__ void FinishBlockCopies() {
+  CommitCopies();
+  WaitForCopies<0>();
+  __syncthreads();
+}
+
+// Asks for a line of global memory to be brought to the L2 cache.
+__device__ __forceinline__ void Prefetch([[maybe_unused]] const void* address) {
+#ifdef __CUDACC__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// How many blocks with that much shared memory one multiprocessor holds, up to
+// `most`. Zero if even one does not fit.
+inline int ResidentBlocks(const GpuInfo& gpu, size_t shared_bytes, int most) {
+  constexpr size_t kReservedBytes = 1024;  // By the driver, for each block.
+  return static_cast<int>(
+      std::min<size_t>(most, (gpu.max_shared_bytes + kReservedBytes) /
+                                 (shared_bytes + kReservedBytes)));
+}
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_WORDS_H_
