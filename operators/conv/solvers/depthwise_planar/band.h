@@ -130,8 +130,8 @@ struct BandDataPass {
   Box box;
   Divisor tiles;
   int terms;  // How many filters add up to a channel.
+  Divisor taps, kernel_rows, kernel_columns;
   // The table holds the band as operands: by term, layer, chunk and row.
-  Divisor band_rows, band_chunks, band_layers;
   int table_words;
   Activation activation;
 };

@@ -33,25 +33,35 @@ struct Product {
     uint32_t words[kPerStep * kSteps];
   };
 
-  // Word i of a row starts at tap i - 7, so a lane needs only its own offset.
+  // Word i of a row starts at column i - 7 of the chunk, so a lane needs only
+  // its own offset. The table holds zeros beforehand.
   static __device__ __forceinline__ void FillTable(const BandDataPass& pass,
                                                    const T* w,
                                                    uint32_t* table) {
-#pragma unroll 2
-    for (int i = threadIdx.x; i < pass.table_words; i += blockDim.x) {
-      const auto row = pass.band_rows.Divide(i / kTableRow);
-      const auto chunk = pass.band_chunks.Divide(row.quotient);
-      const auto layer = pass.band_layers.Divide(chunk.quotient);
-      const auto weight = [&](int next) {
-        const int tap =
-            pass.band.Tap(layer.remainder, row.remainder, chunk.remainder,
-                          i % kTableRow - (kStep - 1) + next);
-        return tap < 0 ? T{} : w[layer.quotient * pass.band.taps + tap];
-      };
+    const Band& band = pass.band;
+#pragma unroll 4
+    for (int i = threadIdx.x; i < pass.terms * band.taps; i += blockDim.x) {
+      const T weight = w[i];
+      const auto [term, tap] = pass.taps.Divide(i);
+      const auto x =
+          pass.kernel_columns.Divide(band.flipped ? band.taps - 1 - tap : tap);
+      const auto y = pass.kernel_rows.Divide(x.quotient);
+      const int column =
+          x.remainder * band.column_dilation.value() + band.shift;
+      // A folded band has a row for each chunk, and no other rows.
+      const int chunks = band.fold != 0 ? band.rows : band.chunks;
+      const int rows = band.fold != 0 ? 1 : band.rows;
+      const int chunk = std::min(column / kChunkTaps, chunks - 1);
+      const int row =
+          ((term * band.kernel.layer + y.quotient) * chunks + chunk) * rows +
+          y.remainder * band.row_dilation.value();
+      uint32_t* word =
+          table + row * kTableRow + column - chunk * kChunkTaps + kStep - 1;
       if constexpr (sizeof(T) == 4) {
-        table[i] = RoundToTf32(weight(0));
+        *word = RoundToTf32(weight);
       } else {
-        table[i] = weight(0).bits | uint32_t{weight(1).bits} << 16;
+        reinterpret_cast<T*>(word)[0] = weight;
+        reinterpret_cast<T*>(word)[-1] = weight;
       }
     }
   }
@@ -239,6 +249,12 @@ __global__ void __launch_bounds__(kMostBandThreads, 3)
       reinterpret_cast<uint32_t*>(staged + pass.terms * box.elements());
   float* scratch = reinterpret_cast<float*>(table + pass.table_words) +
                    warp * BandDataPass::kScratchFloats;
+
+#pragma unroll 1
+  for (int i = 4 * threadIdx.x; i < pass.table_words; i += 4 * blockDim.x) {
+    *reinterpret_cast<uint4*>(table + i) = {};
+  }
+  __syncthreads();
 
   const auto [channel, tile] = pass.tiles.Divide(blockIdx.x);
   const auto [volume, origin] = pass.tiling.Locate(tile);

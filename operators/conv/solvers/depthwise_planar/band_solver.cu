@@ -95,7 +95,7 @@ StatusOr<ConvPlan> PlanDataPass(const ConvRequest& request,
     const double turns = 0.5 * (tasks + RoundUp(tasks, config.warps));
     return (channels * CountTiles(band, band.extent, tile) + slots / 2) *
            (turns * task_cost + kStagedByteCost * staged_bytes(tile) +
-            kWarpCost * config.warps + 0.5 * pass.table_words);
+            kWarpCost * config.warps + 0.1 * pass.table_words);
   };
   const Point tile = ChooseTile(band, band.extent, 2,
                                 config.SharedBudget(request.gpu), bytes, cost);
@@ -107,9 +107,9 @@ StatusOr<ConvPlan> PlanDataPass(const ConvRequest& request,
   pass.box = box_of(tile);
   AssignLanes(band.source, element, threads, pass.box);
   pass.tiles = Divisor(pass.tiling.count);
-  pass.band_rows = Divisor(band.rows);
-  pass.band_chunks = Divisor(band.chunks);
-  pass.band_layers = Divisor(band.kernel.layer);
+  pass.taps = Divisor(band.taps);
+  pass.kernel_rows = Divisor(band.kernel.row);
+  pass.kernel_columns = Divisor(band.kernel.column);
   pass.activation = problem.activation;
   const LaunchShape shape = {static_cast<unsigned>(blocks),
                              static_cast<unsigned>(threads),

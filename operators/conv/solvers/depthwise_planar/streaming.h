@@ -199,8 +199,8 @@ class StreamingSolver : public ConvSolver {
  private:
   static std::string NameOf(int turns) { return StrCat("t", turns); }
   static std::vector<int> TurnsFor(const ConvProblem& problem) {
-    if (problem.wgrad) return {8, 4, 16, 2};
-    return {2, 4, 1, 8};
+    if (problem.wgrad) return {8, 4, 16, 32};
+    return {4, 2, 8, 1, 16};
   }
 };
 

@@ -18,12 +18,13 @@ struct Window {
   // On a multiprocessor: as many as leave each thread enough registers.
   static constexpr int LeastBlocks(bool gradients) {
     if (K == 5) return 2;
-    return K == 4 || (K == 3 && kStride == 1 && gradients) ? 3 : 4;
+    return K == 4 || (K == 3 && gradients) ? 3 : 4;
   }
 
   static constexpr int kSize = K;
   static constexpr int kStep = kStride;
-  static constexpr int kRows = kStride == 1 ? 8 : 4;  // Of a strip.
+  // Of a strip.
+  static constexpr int kRows = kStride == 1 ? 8 : (K == 4 ? 3 : 4);
   // Where the kStride x kStride values start that it adds to db.
   static constexpr int kOwned = (K - kStride + 1) / 2;
 };
