@@ -19,7 +19,8 @@ constexpr double kShareOfBudgetToUse = 0.75;
 constexpr double kShareOfTimeForInner = 0.55;
 constexpr double kSecondsToCompile = 0.6;
 constexpr double kSecondsToList = 0.05;
-// Even with no time left, this many candidates of a problem are timed.
+// Even with no time left, this many candidates are timed, and one of each
+// solver.
 constexpr size_t kLeastTimed = 3;
 // A solver whose first few candidates are this far behind is given up.
 constexpr int kTriesBeforeGivingUp = 3;
@@ -150,9 +151,9 @@ class ConvSearch::Contest {
 
   Status CheckWorthTrying(const Entrant& entrant, const Candidate& candidate) {
     if (!has_winner()) return OkStatus();
-    if (candidate.compiles
-            ? SecondsLeft() < kSecondsToCompile
-            : SecondsLeft() < 0 && finishers_.size() >= kLeastTimed) {
+    const bool owed = entrant.timed == 0 || finishers_.size() < kLeastTimed;
+    if (candidate.compiles ? SecondsLeft() < kSecondsToCompile
+                           : SecondsLeft() < 0 && !owed) {
       return Unsupported("the search is out of time");
     }
     if (candidate.least_microseconds > best_) {

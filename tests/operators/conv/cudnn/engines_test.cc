@@ -1,8 +1,11 @@
-// cuDNN ranks and configures engines for a GPU that is only described to it.
+// cuDNN ranks engines and builds plans for a GPU that is only described to it,
+// so selection runs here with the real solvers. Nothing is executed.
 #include "core/cuda/cudnn_library.h"
 #include "operators/conv/cudnn/engine.h"
 #include "operators/conv/cudnn/graph.h"
+#include "operators/conv/selection/selector.h"
 #include "operators/conv/solvers/cudnn_engines.h"
+#include "operators/conv/solvers/solver_list.h"
 #include "tests/support/conv_reference.h"
 #include "tests/support/status_matchers.h"
 
@@ -30,20 +33,40 @@ cudnnStatus_t SetWithoutHandle(cudnnBackendDescriptor_t descriptor,
                                cudnnBackendAttributeType_t type, int64_t count,
                                const void* values) {
   if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
+  const auto set_gpu = [&](cudnnBackendAttributeName_t attribute) {
+    return set_attribute(descriptor, attribute, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                         1, static_cast<const void*>(&described_gpu));
+  };
+  if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE) {
+    return set_gpu(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+  }
   const cudnnStatus_t status =
       set_attribute(descriptor, name, type, count, values);
-  if (status != CUDNN_STATUS_SUCCESS ||
-      (name != CUDNN_ATTR_ENGINEHEUR_MODE &&
-       name != CUDNN_ATTR_ENGINE_GLOBAL_INDEX)) {
-    return status;
-  }
-  return set_attribute(descriptor,
-                       name == CUDNN_ATTR_ENGINEHEUR_MODE
-                           ? CUDNN_ATTR_ENGINEHEUR_DEVICEPROP
-                           : CUDNN_ATTR_ENGINE_DEVICEPROP,
-                       CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                       static_cast<const void*>(&described_gpu));
+  if (status != CUDNN_STATUS_SUCCESS) return status;
+  if (name == CUDNN_ATTR_ENGINEHEUR_MODE)
+    return set_gpu(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
+  if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX)
+    return set_gpu(CUDNN_ATTR_ENGINE_DEVICEPROP);
+  return status;
 }
+
+// Finds every plan right, and each faster than the last, with no time passing.
+class AgreeableLab final : public ConvLab, public ConvTrial {
+ public:
+  StatusOr<std::unique_ptr<ConvTrial>> Prepare(
+      const ConvRequest& /*request*/) override {
+    return std::make_unique<AgreeableLab>();
+  }
+  double Seconds() override { return 0; }
+  Status Verify(const ConvPlan& /*plan*/) override { return OkStatus(); }
+  StatusOr<double> Microseconds(const ConvPlan& /*plan*/,
+                                int /*runs*/) override {
+    return time_ *= 0.9;
+  }
+
+ private:
+  double time_ = 100;
+};
 
 class CudnnEnginesTest : public testing::Test {
  protected:
@@ -113,6 +136,28 @@ TEST_F(CudnnEnginesTest, EveryEngineOfferedReplaysAndKeepsThePolicy) {
     }
   }
   EXPECT_GT(checked, 200);
+}
+
+TEST_F(CudnnEnginesTest, EveryRequestGetsAPlanThatFitsAndReplays) {
+  ConvSelector selector(GpuSolvers(), "");
+  AgreeableLab lab;
+  const GpuInfo gpu = {"H100", 90, 132, size_t{80} << 30, 50 << 20, 227 << 10};
+  for (int seed = 0; seed < 400; ++seed) {
+    Random random(seed);
+    ConvRequest request = {RandomProblem(random), {}, gpu};
+    request.problem.geometry.batch *= random.Pick({1, 64});
+    request.policy = {
+        .search = seed % 20 == 0,
+        .tensor_cores = !random.OneIn(4),
+        .workspace_limit = random.Pick<size_t>({0, 100'000, kNoLimit})};
+    ASSERT_OK_AND_ASSIGN(const Selection selection,
+                         selector.Select(request, lab));
+    EXPECT_LE(selection.plan.workspace_bytes, request.policy.workspace_limit);
+    ASSERT_OK_AND_ASSIGN(const ChosenPlan replayed,
+                         selector.planner().Replay(request, selection.choice));
+    EXPECT_EQ(replayed.choice, selection.choice) << request.problem;
+    EXPECT_EQ(replayed.plan.workspace_bytes, selection.plan.workspace_bytes);
+  }
 }
 
 TEST_F(CudnnEnginesTest, DenseLayersGetTensorCoresUnlessBarred) {

@@ -265,6 +265,13 @@ TEST_F(SelectorTest, ASearchKeepsItsBudget) {
   EXPECT_LE(lab_.clock, 2);
 }
 
+TEST_F(SelectorTest, ASlowStartStillComparesCandidates) {
+  library_.engines["e3"] = {.microseconds = 1};
+  lab_.seconds_to_verify = 10;
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+  EXPECT_EQ(lab_.verified, 3);
+}
+
 TEST_F(SelectorTest, ASearchShortOfMemoryIsNotStored) {
   lab_.preparing = OutOfMemory("no room");
   EXPECT_EQ(Select(Search())->choice.config, "e1");
