@@ -17,14 +17,13 @@ template <int K, int kStride>
 struct Window {
   // On a multiprocessor: as many as leave each thread enough registers.
   static constexpr int LeastBlocks(bool gradients) {
-    if (K == 5) return 2;
+    if (K == 5 || (K == 4 && gradients)) return 2;
     return K == 4 || (K == 3 && gradients) ? 3 : 4;
   }
 
   static constexpr int kSize = K;
   static constexpr int kStep = kStride;
-  // Of a strip.
-  static constexpr int kRows = kStride == 1 ? 8 : (K == 4 ? 3 : 4);
+  static constexpr int kRows = kStride == 1 ? 8 : 4;  // Of a strip.
   // Where the kStride x kStride values start that it adds to db.
   static constexpr int kOwned = (K - kStride + 1) / 2;
 };
@@ -58,6 +57,9 @@ struct Strips {
   bool to_x;
   int phases, log_phases;
   Divisor across, down;
+  // A target plane's size, or 0 with no data pass. Given a flag instead, nvcc
+  // would copy the loop and run out of registers.
+  int stored;
 };
 
 // The values at `at`, `at + step` and so on that are within [0, limit).
@@ -155,7 +157,7 @@ __global__ void __launch_bounds__(kStreamThreads, W::LeastBlocks(kGradients))
       }
       ActivateAll(io.activation, sums);
     }
-    const int stored = !kGradients || io.out != nullptr ? limit : 0;
+    const int stored = kGradients ? std::min(limit, strips.stored) : limit;
     T* out = Settled(io.out + first);
 #pragma unroll
     for (int r = 0; r < W::kRows; ++r) {
@@ -234,6 +236,9 @@ class DepthwiseStrip final : public StreamingSolver {
     strips.down = Divisor(CeilDiv(describe(g.height(), strips.rows), W::kRows));
     strips.across =
         Divisor(describe(g.width(), strips.columns) * strips.phases);
+    if (problem.has_data_pass()) {
+      strips.stored = strips.rows.target * strips.columns.target;
+    }
     const int64_t items = g.batch * strips.down.value() * strips.across.value();
     PF_RETURN_IF_ERROR(CheckItems(problem, items));
     return PlanStreaming(request,

@@ -1,3 +1,6 @@
+#include <string>
+#include <utility>
+
 #include "operators/conv/solvers/depthwise_planar/solvers.h"
 #include "tests/support/solver_rig.h"
 
@@ -112,6 +115,25 @@ TEST_F(DepthwisePlanarTest, Strip) {
                       NoTensorCores(kNoLimit));
   CheckRandomProblems(DepthwiseStripSolver(), 10, RandomStrip,
                       NoTensorCores(0));
+}
+
+TEST_F(DepthwisePlanarTest, RefusalsNameTheirCause) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"fprop f32 nchw n1 c2 k2 i8 o6 f3", "not depthwise"},
+      {"fprop f32 nhwc n1 c2 k2 g2 i8 o6 f3", "not NCHW"},
+      {"fprop f64 nchw n1 c2 k2 g2 i8 o6 f3", "float64"},
+      {"fprop+softmax f32 nchw n1 c2 k2 g2 i8 o6 f3", "not pointwise"},
+      {"fprop f16 nchw n65536 c4096 k4096 g4096 i8 o6 f3", "2^31"}};
+  for (const ConvSolver* solver :
+       {&DepthwiseBandSolver(), &DepthwiseLineSolver(),
+        &DepthwiseStripSolver()}) {
+    for (const auto& [problem, cause] : cases) {
+      const std::string message = Solves(*solver, problem).message();
+      EXPECT_NE(message.find(cause), std::string::npos) << message;
+    }
+  }
+  EXPECT_FALSE(Solves(DepthwiseBandSolver(), "fprop f32 nchw n1 c1 k1 i8 o6 f3",
+                      NoTensorCores(kNoLimit)));
 }
 
 }  // namespace
