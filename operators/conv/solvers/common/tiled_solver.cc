@@ -12,6 +12,7 @@ StatusOr<std::vector<Candidate>> TiledSolver::Candidates(
     const ConvRequest& request) const {
   PF_ASSIGN_OR_RETURN(auto plans, CheckAndListPlans(request));
   std::vector<Candidate> candidates;
+  candidates.reserve(plans.size());
   for (NamedPlan& named : plans) {
     candidates.push_back({.config = std::move(named.config)});
   }

@@ -12,16 +12,19 @@ namespace portafilter::few_channels {
 // Each lists the tilings that fit in shared memory, most promising first.
 
 // The wide tensor from the thin one.
-std::vector<NamedPlan> WideningPlans(const ConvRequest& request,
-                                     const Layer& layer);
+namespace widening {
+std::vector<NamedPlan> Plans(const ConvRequest& request, const Layer& layer);
+}  // namespace widening
 
 // The thin tensor from the wide one. For two spatial axes.
-std::vector<NamedPlan> ThinningPlans(const ConvRequest& request,
-                                     const Layer& layer);
+namespace thinning {
+std::vector<NamedPlan> Plans(const ConvRequest& request, const Layer& layer);
+}  // namespace thinning
 
 // dW, with the wide tensor's sums if the problem has a bias gradient.
-std::vector<NamedPlan> FilterGradientPlans(const ConvRequest& request,
-                                           const Layer& layer);
+namespace filter_gradient {
+std::vector<NamedPlan> Plans(const ConvRequest& request, const Layer& layer);
+}  // namespace filter_gradient
 
 }  // namespace portafilter::few_channels
 

@@ -20,14 +20,15 @@ class FewChannels final : public TiledSolver {
     if (problem.sums == layer.thin_side()) {
       return Unsupported("it sums only the side with many channels");
     }
-    if (problem.wgrad) return FilterGradientPlans(request, layer);
+    if (problem.wgrad)
+      return few_channels::filter_gradient::Plans(request, layer);
     if (problem.writes == layer.wide_side()) {
-      return WideningPlans(request, layer);
+      return few_channels::widening::Plans(request, layer);
     }
     if (problem.geometry.rank() != 2) {
       return Unsupported("it writes the side with few channels only in 2D");
     }
-    return ThinningPlans(request, layer);
+    return few_channels::thinning::Plans(request, layer);
   }
 
   bool IsPreferred(const ConvRequest& /*request*/) const override {
