@@ -2,6 +2,7 @@
 
 #include "core/cuda/launch.h"
 #include "operators/conv/solvers/narrow_groups/kernel.h"
+#include "operators/conv/solvers/narrow_groups/partials.h"
 #include "operators/conv/solvers/narrow_groups/products.h"
 #include "operators/conv/solvers/narrow_groups/tile_io.h"
 

@@ -8,6 +8,7 @@
 
 #include "core/cuda/divisor.h"
 #ifdef __CUDACC__
+// ptx.h declares its templates without the attributes that define them.
 #pragma nv_diag_suppress 2190
 #endif
 #include "core/cuda/ptx.h"

@@ -1,6 +1,5 @@
-#include "operators/conv/solvers/narrow_groups/narrow_groups.h"
-
 #include "operators/conv/solvers/narrow_groups/kernel.h"
+#include "operators/conv/solvers/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/narrow_groups/tile_choice.h"
 
 namespace portafilter {
