@@ -1,5 +1,4 @@
 #include "operators/conv/solvers/few_channels/few_channels.h"
-
 #include "operators/conv/solvers/few_channels/passes.h"
 
 namespace portafilter {

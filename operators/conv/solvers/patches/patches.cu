@@ -1,7 +1,6 @@
-#include "operators/conv/solvers/patches/patches.h"
-
 #include <algorithm>
 
+#include "operators/conv/solvers/patches/patches.h"
 #include "operators/conv/solvers/patches/product.h"
 
 namespace portafilter {
