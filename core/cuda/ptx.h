@@ -21,21 +21,23 @@ __device__ inline std::byte* DynamicSharedMemory();
 // Starts copying 4, 8 or 16 bytes to shared memory; zeros if not `valid`, and
 // then `from` is not read. Both addresses are aligned to the size.
 template <int kBytes>
-__device__ void CopyAsync(void* to, const void* from, bool valid = true);
+__device__ __forceinline__ void CopyAsync(void* to, const void* from,
+                                          bool valid = true);
 
 // Closes a group of this thread's copies.
 __device__ inline void CommitCopies();
 
 // Waits until at most that many of this thread's groups are unfinished.
 template <int kPending>
-__device__ void WaitForCopies();
+__device__ __forceinline__ void WaitForCopies();
 
 // ldmatrix: loads 1, 2 or 4 matrices of 8 rows of 16 bytes from shared memory.
 // Lane 8m + r gives row r of matrix m, aligned to 16 bytes. A lane gets 16-bit
 // elements (g, 2t) and (g, 2t + 1) of each; transposed, (2t, g) and (2t + 1,
 // g).
 template <bool kTransposed, int kCount>
-__device__ void LoadMatrices(uint32_t (&matrices)[kCount], const void* row);
+__device__ __forceinline__ void LoadMatrices(uint32_t (&matrices)[kCount],
+                                             const void* row);
 
 // movmatrix: transposes one such matrix across the warp.
 __device__ inline uint32_t TransposeMatrix(uint32_t matrix);
@@ -46,15 +48,16 @@ __device__ inline uint32_t TransposeMatrix(uint32_t matrix);
 //   b[s]:      column g, rows from E (4s + t)
 //   d[2h + j]: row g + 8h, column 2t + j
 template <typename T, int kSteps>
-__device__ void Mma(float (&d)[4], const uint32_t (&a)[2 * kSteps],
-                    const uint32_t (&b)[kSteps]);
+__device__ __forceinline__ void Mma(float (&d)[4],
+                                    const uint32_t (&a)[2 * kSteps],
+                                    const uint32_t (&b)[kSteps]);
 
 // Rounds to nearest. Mma by itself drops the 13 lowest bits.
 __device__ inline uint32_t RoundToTf32(float value);
 
 // Two rounded values of Half or BFloat16, the first in the low bits.
 template <typename T>
-__device__ uint32_t PackPair(float low, float high);
+__device__ __forceinline__ uint32_t PackPair(float low, float high);
 
 #ifdef __CUDACC__
 

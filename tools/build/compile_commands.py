@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-GCC_ONLY = {"-fno-canonical-system-headers"}
+GCC_ONLY = {"-fno-canonical-system-headers", "-Wno-maybe-uninitialized"}
 
 
 def bazel(*arguments: str) -> str:

@@ -9,10 +9,7 @@
 #include <cstdint>
 #include <cstring>
 
-// Its templates are declared without the attributes of their definitions.
-#pragma nv_diag_suppress 2190
 #include "core/cuda/ptx.h"
-#pragma nv_diag_default 2190
 #include "core/cuda/runtime.h"
 #include "core/data_type.h"
 #include "operators/conv/solvers/common/packed.h"

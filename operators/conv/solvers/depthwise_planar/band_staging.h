@@ -7,8 +7,6 @@
 #include <cstdint>
 #include <type_traits>
 
-// ptx.h declares its templates without the attributes that it defines.
-#pragma nv_diag_suppress 2190
 #include "core/cuda/ptx.h"
 #include "operators/conv/solvers/depthwise_planar/band.h"
 #include "operators/conv/solvers/depthwise_planar/planar.h"

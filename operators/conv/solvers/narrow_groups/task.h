@@ -7,10 +7,6 @@
 #include <array>
 
 #include "core/cuda/divisor.h"
-#ifdef __CUDACC__
-// ptx.h declares its templates without the attributes that define them.
-#pragma nv_diag_suppress 2190
-#endif
 #include "core/cuda/ptx.h"
 #include "core/cuda/warp.h"
 #include "operators/conv/solvers/narrow_groups/tiling.h"
