@@ -2,12 +2,17 @@
 
 #include "operators/activation/activation.h"
 #include "operators/arithmetic/arithmetic.h"
+#include "operators/arithmetic/prelu.h"
 #include "operators/conv/register.h"
 #include "operators/fc/fc.h"
 #include "operators/fill/fill.h"
+#include "operators/fill/random_fill.h"
+#include "operators/layout/resize.h"
+#include "operators/layout/transpose.h"
 #include "operators/pool/pool.h"
 #include "operators/shape/concat.h"
 #include "operators/shape/reshape.h"
+#include "operators/shape/views.h"
 
 namespace portafilter {
 
@@ -20,7 +25,12 @@ Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterFc(registry));
   PF_RETURN_IF_ERROR(RegisterFills(registry));
   PF_RETURN_IF_ERROR(RegisterPools(registry));
+  PF_RETURN_IF_ERROR(RegisterPRelu(registry));
+  PF_RETURN_IF_ERROR(RegisterRandomFills(registry));
   PF_RETURN_IF_ERROR(RegisterReshapes(registry));
+  PF_RETURN_IF_ERROR(RegisterResize(registry));
+  PF_RETURN_IF_ERROR(RegisterTransposes(registry));
+  PF_RETURN_IF_ERROR(RegisterViews(registry));
   return OkStatus();
 }
 

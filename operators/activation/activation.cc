@@ -1,5 +1,6 @@
 #include "operators/activation/activation.h"
 
+#include <cmath>
 #include <string>
 #include <utility>
 
@@ -41,19 +42,74 @@ const void* OutputGradient(Inputs inputs) {
 }
 
 template <typename Function>
-Status RunPointwise(const Arguments& /*args*/, const Context& context,
-                    Inputs inputs, Outputs outputs) {
+Status Apply(Function function, const Context& context, Inputs inputs,
+             Outputs outputs) {
   const Tensor& input = *inputs[0];
   return RunJob(context,
-                PointwiseJob<Function>{Function(), input.type(), input.size(),
+                PointwiseJob<Function>{function, input.type(), input.size(),
                                        input.data(), OutputGradient(inputs),
                                        outputs[0]->mutable_data()});
+}
+
+template <typename Function>
+Status RunPointwise(const Arguments& /*args*/, const Context& context,
+                    Inputs inputs, Outputs outputs) {
+  return Apply(Function(), context, inputs, outputs);
 }
 
 template <typename Function>
 Status AddPointwise(Registry& registry, const char* type, const char* doc) {
   return AddActivation(registry, {.type = type, .doc = doc},
                        Stateless(RunPointwise<Function>));
+}
+
+Status RunLeakyRelu(const Arguments& args, const Context& context,
+                    Inputs inputs, Outputs outputs) {
+  return Apply(LeakyReluFunction{static_cast<float>(args.Float("alpha"))},
+               context, inputs, outputs);
+}
+
+Schema LeakyReluSchema() {
+  return {
+      .type = "LeakyRelu",
+      .doc = "Computes `alpha * X` where X is negative, and X elsewhere.",
+      .args = {{"alpha", ArgType::kFloat,
+                "The slope below 0. The gradient needs 0 or more.", 0.01}},
+      .check = [](const Arguments& args) {
+        const bool backward = args.num_inputs() > 1;
+        if (!backward || !std::signbit(args.Float("alpha"))) return OkStatus();
+        return InvalidArgument(
+            "argument 'alpha' is negative, so Y does not tell the sign of X");
+      }};
+}
+
+Status RunClip(const Arguments& args, const Context& context, Inputs inputs,
+               Outputs outputs) {
+  // Rounded as Y is, so that the gradient recognizes what was clipped.
+  const auto bound = [&](const char* name, float otherwise) {
+    const float value =
+        args.Has(name) ? static_cast<float>(args.Float(name)) : otherwise;
+    return DispatchFloat(inputs[0]->type(), [&]<typename T>(T) {
+      return static_cast<float>(static_cast<T>(value));
+    });
+  };
+  return Apply(ClipFunction{bound("min", -INFINITY), bound("max", INFINITY)},
+               context, inputs, outputs);
+}
+
+Schema ClipSchema() {
+  return {
+      .type = "Clip",
+      .doc = "Limits X to the range from `min` to `max`. NaN stays NaN.",
+      .args = {{"min", ArgType::kFloat, "The lower limit; none by default."},
+               {"max", ArgType::kFloat, "The upper limit; none by default."}},
+      .check = [](const Arguments& args) {
+        const double least = args.Has("min") ? args.Float("min") : -INFINITY;
+        const double most = args.Has("max") ? args.Float("max") : INFINITY;
+        if (least <= most) return OkStatus();
+        return InvalidArgument("'min' is ", least, " and 'max' is ", most,
+                               "; expected min <= max");
+      }};
 }
 
 StatusOr<TensorSpecs> InferSoftmax(const Arguments& args,
@@ -122,6 +178,9 @@ Schema DropoutSchema() {
 Status RegisterActivations(Registry& registry) {
   PF_RETURN_IF_ERROR(AddPointwise<ReluFunction>(
       registry, "Relu", "Computes `max(X, 0)`. NaN stays NaN."));
+  PF_RETURN_IF_ERROR(
+      AddActivation(registry, LeakyReluSchema(), Stateless(RunLeakyRelu)));
+  PF_RETURN_IF_ERROR(AddActivation(registry, ClipSchema(), Stateless(RunClip)));
   PF_RETURN_IF_ERROR(AddPointwise<SigmoidFunction>(
       registry, "Sigmoid", "Computes `1 / (1 + exp(-X))`."));
   PF_RETURN_IF_ERROR(AddPointwise<TanhFunction>(

@@ -1,4 +1,5 @@
-// Relu, Sigmoid, Tanh, Softmax, LogSoftmax and Dropout, and their gradients.
+// Relu, LeakyRelu, Clip, Sigmoid, Tanh, Softmax, LogSoftmax and Dropout, and
+// their gradients.
 #ifndef PORTAFILTER_OPERATORS_ACTIVATION_ACTIVATION_H_
 #define PORTAFILTER_OPERATORS_ACTIVATION_ACTIVATION_H_
 

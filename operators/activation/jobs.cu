@@ -5,6 +5,8 @@
 namespace portafilter {
 
 template Status RunOnCuda(const PointwiseJob<ReluFunction>&, Stream);
+template Status RunOnCuda(const PointwiseJob<LeakyReluFunction>&, Stream);
+template Status RunOnCuda(const PointwiseJob<ClipFunction>&, Stream);
 template Status RunOnCuda(const PointwiseJob<SigmoidFunction>&, Stream);
 template Status RunOnCuda(const PointwiseJob<TanhFunction>&, Stream);
 template Status RunOnCuda(const SoftmaxJob&, Stream);

@@ -23,6 +23,35 @@ struct ReluFunction {
   }
 };
 
+struct LeakyReluFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    return x < 0 ? alpha * x : x;
+  }
+  // The sign survives even where alpha * x is rounded to zero.
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V y, V dy) const {
+    return std::signbit(y) ? alpha * dy : dy;
+  }
+
+  float alpha;
+};
+
+struct ClipFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    if (x < least) return least;
+    return x > most ? most : x;
+  }
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V y, V dy) const {
+    return y <= least || y >= most ? 0 : dy;
+  }
+
+  float least;
+  float most;
+};
+
 struct SigmoidFunction {
   template <typename V>
   PF_HOST_DEVICE V operator()(V x) const {

@@ -1,11 +1,13 @@
 #include "operators/arithmetic/arithmetic.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "core/gradient.h"
 #include "operators/arithmetic/broadcast.h"
 #include "operators/arithmetic/jobs.h"
+#include "operators/arithmetic/term_sum.h"
 #include "operators/common/arrays.h"
 #include "operators/common/definition.h"
 
@@ -38,12 +40,8 @@ class BinaryOperator final : public BroadcastingOperator {
   using BroadcastingOperator::BroadcastingOperator;
 
   Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
-    const Broadcast& shapes = broadcast();
-    return RunJob(context, BinaryJob<Function>{
-                               outputs[0]->type(), shapes.a != shapes.b,
-                               shapes.IndexOf(shapes.a),
-                               shapes.IndexOf(shapes.b), inputs[0]->data(),
-                               inputs[1]->data(), outputs[0]->mutable_data()});
+    return RunJob(context, MakeBinaryJob<Function>(broadcast(), *inputs[0],
+                                                   *inputs[1], *outputs[0]));
   }
 };
 
@@ -61,6 +59,33 @@ class AddGradientOperator final : public BroadcastingOperator {
 
  private:
   Tensor scratch_;
+};
+
+class MulGradientOperator final : public BroadcastingOperator {
+ public:
+  using BroadcastingOperator::BroadcastingOperator;
+
+  Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
+    // A gradient that overwrites dY must come last.
+    const int first = outputs[0]->data() == inputs[0]->data() ? 1 : 0;
+    PF_RETURN_IF_ERROR(RunOperand(context, inputs, first, *outputs[first]));
+    return RunOperand(context, inputs, 1 - first, *outputs[1 - first]);
+  }
+
+ private:
+  Status RunOperand(const Context& context, Inputs inputs, int operand,
+                    Tensor& gradient) {
+    const auto& [a, b, result] = broadcast();
+    const Shape& own = operand == 0 ? a : b;
+    const Broadcast shapes = {result, operand == 0 ? b : a, result};
+    const Tensor& dy = *inputs[0];
+    const Tensor& other = *inputs[2 - operand];
+    return own == result ? RunJob(context, MakeBinaryJob<Times>(
+                                               shapes, dy, other, gradient))
+                         : sum_.Run(context, shapes, dy, other, own, gradient);
+  }
+
+  TermSum<Times> sum_;
 };
 
 class SumOperator final : public Operator {
@@ -137,7 +162,44 @@ Schema BinaryGradientSchema(const char* forward) {
       .outputs = {{"dA", "The gradient of A."}, {"dB", "The gradient of B."}},
       .args = BroadcastArgSpecs(),
       .check = CheckBroadcastArgs,
-      .infer = InferBinaryGradient};
+      .infer = InferBinaryGradient,
+      .in_place = [](int input, int /*output*/) { return input == 0; }};
+}
+
+Schema MulSchema() {
+  Schema schema = BinarySchema(
+      "Mul", "Multiplies two tensors element by element, with broadcasting.");
+  schema.gradient = [emit = schema.gradient](GradientBuilder& builder) {
+    const std::string& y = builder.output(0);
+    if (y != builder.input(0) && y != builder.input(1)) return emit(builder);
+    return InvalidArgument("its gradient needs '", y, "', which it overwrites");
+  };
+  return schema;
+}
+
+Status RunScale(const Arguments& args, const Context& context, Inputs inputs,
+                Outputs outputs) {
+  const Tensor& x = *inputs[0];
+  return RunJob(context, ScaleJob{{static_cast<float>(args.Float("scale"))},
+                                  x.type(),
+                                  x.size(),
+                                  x.data(),
+                                  outputs[0]->mutable_data()});
+}
+
+Schema ScaleSchema() {
+  return {.type = "Scale",
+          .doc = "Multiplies a tensor by a constant.",
+          .inputs = {{"X", "A float tensor."}},
+          .outputs = {{"Y", "Of X's type and shape. May be X."}},
+          .args = {{"scale", ArgType::kFloat, "The constant.", 1.0}},
+          .infer = InferElementwise,
+          .in_place = OverFirstInput,
+          .gradient = [](GradientBuilder& builder) {
+            builder.Emit("Scale", {builder.output_gradient(0)},
+                         {builder.InputGradient(0)});
+            return OkStatus();
+          }};
 }
 
 Schema SumSchema() {
@@ -163,11 +225,14 @@ Status RegisterArithmetic(Registry& registry) {
   PF_RETURN_IF_ERROR(AddOnBothDevices(
       registry, BinarySchema("Add", "Adds two tensors, with broadcasting."),
       MakeOperator<BinaryOperator<Plus>>));
-  // A gradient of the size of dY equals dY, so it may be dY.
-  Schema add_gradient = BinaryGradientSchema("Add");
-  add_gradient.in_place = [](int input, int /*output*/) { return input == 0; };
-  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, std::move(add_gradient),
+  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, BinaryGradientSchema("Add"),
                                       MakeOperator<AddGradientOperator>));
+  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, MulSchema(),
+                                      MakeOperator<BinaryOperator<Times>>));
+  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, BinaryGradientSchema("Mul"),
+                                      MakeOperator<MulGradientOperator>));
+  PF_RETURN_IF_ERROR(
+      AddOnBothDevices(registry, ScaleSchema(), Stateless(RunScale)));
   return AddOnBothDevices(registry, SumSchema(), MakeOperator<SumOperator>);
 }
 

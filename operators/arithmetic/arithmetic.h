@@ -1,4 +1,4 @@
-// Add and Sum, and their gradients.
+// Add, Mul, Scale and Sum, and their gradients.
 #ifndef PORTAFILTER_OPERATORS_ARITHMETIC_ARITHMETIC_H_
 #define PORTAFILTER_OPERATORS_ARITHMETIC_ARITHMETIC_H_
 

@@ -4,6 +4,13 @@
 namespace portafilter {
 
 template Status RunOnCuda(const BinaryJob<Plus>&, Stream);
+template Status RunOnCuda(const BinaryJob<Times>&, Stream);
+template Status RunOnCuda(const BinaryJob<Rectify>&, Stream);
+template Status RunOnCuda(const TermsJob<Times>&, Stream);
+template Status RunOnCuda(const TermsJob<SlopeTerm>&, Stream);
+template Status RunOnCuda(const RoundJob&, Stream);
+template Status RunOnCuda(const RectifyGradientJob&, Stream);
+template Status RunOnCuda(const ScaleJob&, Stream);
 template Status RunOnCuda(const SumJob&, Stream);
 
 }  // namespace portafilter

@@ -11,10 +11,32 @@
 
 namespace portafilter {
 
-template <typename T, typename Function>
+struct Times {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V a, V b) const {
+    return a * b;
+  }
+};
+
+struct Rectify {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x, V slope) const {
+    return x > 0 ? x : slope * x;
+  }
+};
+
+// One element's share of the gradient of Rectify's slope.
+struct SlopeTerm {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V dy, V x) const {
+    return x > 0 ? 0 : dy * x;
+  }
+};
+
+template <typename T, typename Function, typename Result = T>
 struct BroadcastBody {
   PF_HOST_DEVICE void operator()(int64_t i) const {
-    y[i] = static_cast<T>(
+    y[i] = static_cast<Result>(
         Function()(static_cast<Accumulator<T>>(a[a_index.Offset(i)]),
                    static_cast<Accumulator<T>>(b[b_index.Offset(i)])));
   }
@@ -23,7 +45,7 @@ struct BroadcastBody {
   StridedIndex b_index;
   const T* a;
   const T* b;
-  T* y;
+  Result* y;
 };
 
 // Y = Function(A, B). The indexes map Y's elements to A's and B's.
@@ -49,6 +71,109 @@ struct BinaryJob {
   StridedIndex b_index;
   const void* a;
   const void* b;
+  void* y;
+};
+
+// Likewise, but Y holds accumulators, and so is not rounded.
+template <typename Function>
+struct TermsJob {
+  template <typename Backend>
+  Status Run(const Backend& backend) const {
+    return DispatchFloat(job.type, [&]<typename T>(T) {
+      using V = Accumulator<T>;
+      return backend.ForEach(
+          job.a_index.count(),
+          BroadcastBody<T, Function, V>{
+              job.a_index, job.b_index, static_cast<const T*>(job.a),
+              static_cast<const T*>(job.b), static_cast<V*>(job.y)});
+    });
+  }
+
+  BinaryJob<Function> job;
+};
+
+template <typename T>
+struct RoundBody {
+  PF_HOST_DEVICE void operator()(int64_t i) const {
+    to[i] = static_cast<T>(from[i]);
+  }
+
+  const Accumulator<T>* from;
+  T* to;
+};
+
+// From accumulators to `type`.
+struct RoundJob {
+  template <typename Backend>
+  Status Run(const Backend& backend) const {
+    return DispatchFloat(type, [&]<typename T>(T) {
+      return backend.ForEach(
+          count, RoundBody<T>{static_cast<const Accumulator<T>*>(from),
+                              static_cast<T*>(to)});
+    });
+  }
+
+  DataType type;
+  int64_t count;
+  const void* from;
+  void* to;
+};
+
+template <typename T>
+struct RectifyGradientBody {
+  PF_HOST_DEVICE void operator()(int64_t i) const {
+    dx[i] = x[i] > 0 ? dy[i]
+                     : static_cast<T>(dy[i] * slopes[slope_index.Offset(i)]);
+  }
+
+  StridedIndex slope_index;
+  const T* dy;
+  const T* x;
+  const T* slopes;
+  T* dx;
+};
+
+struct RectifyGradientJob {
+  template <typename Backend>
+  Status Run(const Backend& backend) const {
+    return DispatchFloat(type, [&]<typename T>(T) {
+      return backend.ForEach(
+          slope_index.count(),
+          RectifyGradientBody<T>{
+              slope_index, static_cast<const T*>(dy), static_cast<const T*>(x),
+              static_cast<const T*>(slopes), static_cast<T*>(dx)});
+    });
+  }
+
+  DataType type;
+  StridedIndex slope_index;
+  const void* dy;
+  const void* x;
+  const void* slopes;
+  void* dx;
+};
+
+struct ScaleFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    return factor * x;
+  }
+
+  float factor;
+};
+
+struct ScaleJob {
+  template <typename Backend>
+  Status Run(const Backend& backend) const {
+    return DispatchFloat(type, [&]<typename T>(T) {
+      return MapElements<T>(backend, count, function, y, x);
+    });
+  }
+
+  ScaleFunction function;
+  DataType type;
+  int64_t count;
+  const void* x;
   void* y;
 };
 

@@ -3,82 +3,17 @@
 #include <cmath>
 #include <cstring>
 #include <span>
-#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "operators/common/definition.h"
 #include "operators/common/job.h"
+#include "operators/fill/fill_schema.h"
 #include "operators/fill/jobs.h"
 
 namespace portafilter {
 namespace {
-
-// The numbers are those of TensorProto.DataType.
-constexpr std::pair<int, DataType> kTypeNumbers[] = {
-    {1, DataType::kFloat32},  {2, DataType::kInt32},
-    {5, DataType::kBool},     {6, DataType::kUint8},
-    {7, DataType::kInt8},     {8, DataType::kUint16},
-    {9, DataType::kInt16},    {10, DataType::kInt64},
-    {12, DataType::kFloat16}, {13, DataType::kFloat64},
-    {16, DataType::kBFloat16}};
-
-StatusOr<DataType> ParseFillType(const Arguments& args) {
-  if (!args.Has("dtype")) {
-    return args.HasInt("value") ? DataType::kInt64 : DataType::kFloat32;
-  }
-  std::vector<std::string> choices;
-  for (const auto& [number, type] : kTypeNumbers) {
-    if (number == args.Int("dtype")) return type;
-    choices.push_back(StrCat(number, " (", type, ")"));
-  }
-  return InvalidArgument("argument 'dtype' is ", args.Int("dtype"),
-                         "; expected one of ", StrJoin(choices, ", "));
-}
-
-Status CheckFillArgs(const Arguments& args) {
-  if (args.num_inputs() > 0 && !args.Ints("shape").empty()) {
-    return InvalidArgument("give either 'shape' or an input, not both");
-  }
-  // Ignoring these would silently give another shape than Caffe2's.
-  if (args.Bool("input_as_shape") || !args.Ints("extra_shape").empty()) {
-    return InvalidArgument(
-        "'input_as_shape' and 'extra_shape' are not supported; give 'shape'");
-  }
-  PF_RETURN_IF_ERROR(
-      CheckShape(args.Ints("shape")).WithContext("argument 'shape'"));
-  return ParseFillType(args).status();
-}
-
-StatusOr<TensorSpecs> InferFill(const Arguments& args,
-                                const TensorSpecs& inputs) {
-  PF_ASSIGN_OR_RETURN(const DataType type, ParseFillType(args));
-  const std::span<const int64_t> shape =
-      inputs.empty() ? args.Ints("shape") : inputs[0].shape;
-  return TensorSpecs{{type, Shape(shape.begin(), shape.end())}};
-}
-
-// `args` are the fill's own, to which those of all fills are added.
-Schema FillSchema(const char* type, const char* doc,
-                  std::vector<ArgSpec> args) {
-  args.insert(args.end(), {{"shape", ArgType::kInts,
-                            "The output's shape; rank 0 by default."},
-                           {"input_as_shape", ArgType::kInt, "Must be 0."},
-                           {"extra_shape", ArgType::kInts, "Must be empty."}});
-  return {.type = type,
-          .doc = doc,
-          .inputs = {{.name = "like",
-                      .doc = "In place of `shape`: a tensor of that shape.",
-                      .optional = true}},
-          .outputs = {{"Y", "The filled tensor. May be the input."}},
-          .args = std::move(args),
-          .check = CheckFillArgs,
-          .infer = InferFill,
-          .in_place = OverFirstInput,
-          // The output does not depend on the input's values.
-          .gradient = [](GradientBuilder&) { return OkStatus(); }};
-}
 
 template <typename T>
 StatusOr<T> ParseValue(const Arguments& args, DataType type) {
@@ -135,41 +70,75 @@ Schema ConstantFillSchema() {
   return schema;
 }
 
-Status RunGivenTensorFill(const Arguments& args, const Context& context,
-                          Inputs /*inputs*/, Outputs outputs) {
-  const std::span<const float> values = args.Floats("values");
-  Tensor& output = *outputs[0];
-  const auto upload = [&](const void* from) {
+// Converts the values, one for each element, to T.
+template <typename T, typename Given>
+Status Upload(const Context& context, std::span<const Given> values,
+              Tensor& output) {
+  const auto copy = [&](const void* from) {
     return RuntimeOf(context.device)
         .Copy(output.mutable_data(), from, output.bytes(), context.stream);
   };
-  if (output.type() == DataType::kFloat32) return upload(values.data());
-  return DispatchFloat(output.type(), [&]<typename T>(T) {
-    return upload(std::vector<T>(values.begin(), values.end()).data());
+  if constexpr (std::is_same_v<T, Given>) {
+    return copy(values.data());
+  } else {
+    return copy(std::vector<T>(values.begin(), values.end()).data());
+  }
+}
+
+Status RunGivenTensorFill(const Arguments& args, const Context& context,
+                          Inputs /*inputs*/, Outputs outputs) {
+  return DispatchFloat(outputs[0]->type(), [&]<typename T>(T) {
+    return Upload<T>(context, args.Floats("values"), *outputs[0]);
   });
 }
 
-StatusOr<TensorSpecs> InferGivenTensorFill(const Arguments& args,
-                                           const TensorSpecs& inputs) {
-  PF_ASSIGN_OR_RETURN(TensorSpecs outputs, InferFill(args, inputs));
-  PF_RETURN_IF_ERROR(
-      CheckOneFloatType(outputs).WithContext("argument 'dtype'"));
-  const Shape& shape = outputs[0].shape;
-  const int64_t count = std::ssize(args.Floats("values"));
-  if (count == NumElements(shape)) return outputs;
-  return InvalidArgument("argument 'values' has ", count,
-                         " floats, but the shape ", ShapeToString(shape),
-                         " needs ", NumElements(shape));
+template <typename T>
+Status RunGivenIntFill(const Arguments& args, const Context& context,
+                       Inputs /*inputs*/, Outputs outputs) {
+  return Upload<T>(context, args.Ints("values"), *outputs[0]);
 }
 
+Status CheckValueCount(int64_t count, const char* kind, const Shape& shape) {
+  if (count == NumElements(shape)) return OkStatus();
+  return InvalidArgument("argument 'values' has ", count, " ", kind,
+                         ", but the shape ", ShapeToString(shape), " needs ",
+                         NumElements(shape));
+}
+
+constexpr char kValuesDoc[] = "One for each element, last axis fastest.";
+
 Schema GivenTensorFillSchema() {
-  Schema schema = FillSchema(
-      "GivenTensorFill", "Makes a float tensor from a list of values.",
-      {{"values", ArgType::kFloats, "One for each element, last axis fastest."},
-       {"dtype", ArgType::kInt,
-        "The type: 1 (float32), 12 (float16), 13 (float64) or 16 (bfloat16).",
-        1}});
-  schema.infer = InferGivenTensorFill;
+  Schema schema = FloatFillSchema("GivenTensorFill",
+                                  "Makes a float tensor from a list of values.",
+                                  {{"values", ArgType::kFloats, kValuesDoc}});
+  schema.infer = [](const Arguments& args,
+                    const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
+    PF_ASSIGN_OR_RETURN(TensorSpecs outputs, InferFill(args, inputs));
+    PF_RETURN_IF_ERROR(CheckValueCount(std::ssize(args.Floats("values")),
+                                       "floats", outputs[0].shape));
+    return outputs;
+  };
+  return schema;
+}
+
+Schema GivenIntFillSchema(const char* name, const char* doc, DataType type) {
+  Schema schema =
+      FillSchema(name, doc, {{"values", ArgType::kInts, kValuesDoc}});
+  schema.infer = [type](const Arguments& args,
+                        const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
+    PF_ASSIGN_OR_RETURN(TensorSpecs outputs, InferFill(args, inputs));
+    const std::span<const int64_t> values = args.Ints("values");
+    PF_RETURN_IF_ERROR(
+        CheckValueCount(std::ssize(values), "integers", outputs[0].shape));
+    for (const int64_t value : values) {
+      if (type == DataType::kInt32 && !std::in_range<int32_t>(value)) {
+        return InvalidArgument("argument 'values' has ", value,
+                               ", which int32 cannot hold");
+      }
+    }
+    outputs[0].type = type;
+    return outputs;
+  };
   return schema;
 }
 
@@ -178,6 +147,18 @@ Schema GivenTensorFillSchema() {
 Status RegisterFills(Registry& registry) {
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, ConstantFillSchema(),
                                       Stateless(RunConstantFill)));
+  PF_RETURN_IF_ERROR(AddOnBothDevices(
+      registry,
+      GivenIntFillSchema("GivenTensorIntFill",
+                         "Makes an int32 tensor from a list of values.",
+                         DataType::kInt32),
+      Stateless(RunGivenIntFill<int32_t>)));
+  PF_RETURN_IF_ERROR(AddOnBothDevices(
+      registry,
+      GivenIntFillSchema("GivenTensorInt64Fill",
+                         "Makes an int64 tensor from a list of values.",
+                         DataType::kInt64),
+      Stateless(RunGivenIntFill<int64_t>)));
   return AddOnBothDevices(registry, GivenTensorFillSchema(),
                           Stateless(RunGivenTensorFill));
 }

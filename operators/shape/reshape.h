@@ -1,4 +1,4 @@
-// Operators that change a tensor's shape but not its elements.
+// Reshape, which is its own gradient.
 #ifndef PORTAFILTER_OPERATORS_SHAPE_RESHAPE_H_
 #define PORTAFILTER_OPERATORS_SHAPE_RESHAPE_H_
 

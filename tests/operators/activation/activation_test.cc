@@ -190,5 +190,48 @@ TEST_P(ActivationTest, RefusesBadInput) {
   EXPECT_ERROR(net.Run(Op("TanhGradient", "X,Half", "Y")), "one type");
 }
 
+TEST_P(ActivationTest, LeakyReluAndClipInPlace) {
+  const struct {
+    std::string op;
+    Values y;
+    Values dx;
+  } cases[] = {
+      {Op("LeakyRelu", "X", "X", "alpha=0.25"), {-1, 0, 0.5, 2}, {1, 4, 4, 4}},
+      {Op("LeakyRelu", "X", "X", "alpha=0.0"), {0, 0, 0.5, 2}, {0, 4, 4, 4}},
+      {Op("LeakyRelu", "X", "X"), {-0.04, 0, 0.5, 2}, {0.04, 4, 4, 4}},
+      // Both 16-bit types round this limit towards the inside.
+      {Op("Clip", "X", "X", "min=-1.0001 max=1.0"),
+       {-1.0001, 0, 0.5, 1},
+       {0, 4, 4, 0}},
+      {Op("Clip", "X", "X", "min=0.0"), {0, 0, 0.5, 2}, {0, 0, 4, 4}},
+      {Op("Clip", "X", "X"), {-4, 0, 0.5, 2}, {4, 4, 4, 4}}};
+  for (const DataType type : kFloatTypes) {
+    // Arguments are float32.
+    const double tolerance =
+        std::max(UnitRoundoff(type), UnitRoundoff(DataType::kFloat32));
+    for (const auto& [op, y, dx] : cases) {
+      SCOPED_TRACE(StrCat(op, type));
+      TestNet net(device());
+      net.Feed("X", {4}, {-4, 0, 0.5, 2}, type);
+      net.Feed("X_grad", {4}, {4, 4, 4, 4}, type);
+      ASSERT_OK(net.Run(op));
+      ASSERT_OK(net.RunGradientOf(op));
+      EXPECT_TRUE(AllNear(net.Fetch("X"), y, tolerance));
+      EXPECT_TRUE(AllNear(net.Fetch("X_grad"), dx, tolerance));
+      net.Feed("X", {1}, {NAN}, type);
+      ASSERT_OK(net.Run(op));
+      EXPECT_TRUE(AllNear(net.Fetch("X"), {NAN}, 0));
+    }
+  }
+}
+
+TEST_P(ActivationTest, LeakyReluAndClipRefuseBadArguments) {
+  TestNet net(device());
+  net.Feed("X", {1}, {1});
+  EXPECT_ERROR(net.Run(Op("Clip", "X", "Y", "min=2.0 max=1.0")), "min <= max");
+  EXPECT_ERROR(net.Run(Op("LeakyReluGradient", "X,X", "Y", "alpha=-1.0")),
+               "'alpha' is negative");
+}
+
 }  // namespace
 }  // namespace portafilter

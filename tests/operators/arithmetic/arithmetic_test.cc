@@ -162,5 +162,115 @@ TEST_P(ArithmeticTest, RefusesBadInputAndKeepsTheOperands) {
   EXPECT_EQ(net.Fetch("C"), Values({1, 2, 3}));
 }
 
+TEST_P(ArithmeticTest, MulAndPReluMatchValuesWorkedByHand) {
+  const struct {
+    std::string op;
+    Shape a_shape;
+    Shape b_shape;
+    Values b, y, da, db;
+  } cases[] = {{Op("Mul", "A,B", "Y"),
+                {4},
+                {4},
+                {2, 3, 4, 5},
+                {2, -6, -12, 20},
+                {2, 6, 12, 20},
+                {1, -4, -9, 16}},
+               {Op("Mul", "A,B", "Y", "broadcast=1 axis=0"),
+                {2, 2},
+                {2},
+                {2, 3},
+                {2, -4, -9, 12},
+                {2, 4, 9, 12},
+                {-3, 7}},
+               {Op("Mul", "A,B", "Y"),
+                {4},
+                {2, 1},
+                {2, 3},
+                {2, -4, -6, 8, 3, -6, -9, 12},
+                {17, 22, 27, 32},
+                {4, 4}},
+               {Op("PRelu", "A,B", "Y"),
+                {1, 2, 2},
+                {2},
+                {2, 3},
+                {1, -4, -9, 4},
+                {1, 4, 9, 4},
+                {-4, -9}},
+               {Op("PRelu", "A,B", "Y", "order=NHWC"),
+                {1, 2, 2},
+                {2},
+                {2, 3},
+                {1, -6, -6, 4},
+                {1, 6, 6, 4},
+                {-9, -4}},
+               {Op("PRelu", "A,B", "Y"),
+                {4},
+                {1},
+                {-1},
+                {1, 2, 3, 4},
+                {1, -2, -3, 4},
+                {-13}}};
+  for (const DataType type : kFloatTypes) {
+    for (const auto& test : cases) {
+      SCOPED_TRACE(StrCat(test.op, type));
+      TestNet net(device());
+      net.Feed("A", test.a_shape, {1, -2, -3, 4}, type);
+      net.Feed("B", test.b_shape, test.b, type);
+      ASSERT_OK(net.Run(test.op));
+      ASSERT_EQ(net.Fetch("Y"), test.y);
+      Values dy = {1, 2, 3, 4, 5, 6, 7, 8};
+      dy.resize(test.y.size());
+      net.Feed("Y_grad", net.ShapeOf("Y"), dy, type);
+      ASSERT_OK(net.RunGradientOf(test.op));
+      EXPECT_EQ(net.Fetch("A_grad"), test.da);
+      EXPECT_EQ(net.Fetch("B_grad"), test.db);
+    }
+  }
+}
+
+TEST_P(ArithmeticTest, MulGradientMayOverwriteDyAndRoundsOnlySums) {
+  for (const bool swapped : {false, true}) {
+    TestNet net(device());
+    // Each product overflows float16.
+    net.Feed("G", {2}, {512, 512}, DataType::kFloat16);
+    net.Feed("A", {2}, {512, -511}, DataType::kFloat16);
+    net.Feed("B", {}, {2}, DataType::kFloat16);
+    ASSERT_OK(net.Run(swapped ? Op("MulGradient", "G,B,A", "dB,G")
+                              : Op("MulGradient", "G,A,B", "G,dB")));
+    EXPECT_EQ(net.Fetch("G"), Values({1024, 1024}));
+    EXPECT_EQ(net.Fetch("dB"), Values({512}));
+  }
+}
+
+TEST_P(ArithmeticTest, AnEmptyBatchGivesFactorsAndSlopesZeroGradients) {
+  TestNet net(device());
+  net.Feed("X", {0, 2}, {});
+  net.Feed("B", {2}, {1, 2});
+  ASSERT_OK(net.Run(Op("MulGradient", "X,X,B", "dX,dB") +
+                    Op("PReluGradient", "X,X,X,B", "dX,dSlope")));
+  EXPECT_EQ(net.Fetch("dB"), Values({0, 0}));
+  EXPECT_EQ(net.Fetch("dSlope"), Values({0, 0}));
+}
+
+TEST_P(ArithmeticTest, ScalesInPlace) {
+  for (const DataType type : kFloatTypes) {
+    TestNet net(device());
+    net.Feed("X", {2}, {2, -4}, type);
+    ASSERT_OK(
+        net.Run(Op("Scale", "X", "X", "scale=-1.5") + Op("Scale", "X", "Y")));
+    EXPECT_EQ(net.Fetch("Y"), Values({-3, 6}));
+  }
+}
+
+TEST_P(ArithmeticTest, MulAndPReluRefuseBadInput) {
+  TestNet net(device());
+  net.Feed("X", {2, 1}, {1, 2});
+  net.Feed("B", {2}, {1, 2});
+  EXPECT_ERROR(net.Run(Op("PRelu", "X,B", "Y")), "there are 2 slopes");
+  EXPECT_ERROR(net.Run(Op("PRelu", "B,B", "Y")), "there are 2 slopes");
+  EXPECT_ERROR(net.RunGradientOf(Op("PRelu", "X,B", "X")), "overwrites");
+  EXPECT_ERROR(net.RunGradientOf(Op("Mul", "X,B", "B")), "overwrites");
+}
+
 }  // namespace
 }  // namespace portafilter

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <string>
 #include <utility>
 
@@ -75,6 +76,84 @@ TEST_P(FillTest, RefusesBadInput) {
   EXPECT_ERROR(fill("GivenTensorFill", "shape=[3] values=[1.0:2]"),
                "has 2 floats, but the shape [3] needs 3");
   EXPECT_ERROR(fill("GivenTensorFill", "values=[1.0] dtype=2"), "'dtype'");
+}
+
+TEST_P(FillTest, IntegerFillsKeepEveryBit) {
+  TestNet net(device());
+  ASSERT_OK(net.Run(
+      Op("GivenTensorIntFill", "", "Y", "shape=[2] values=[-7:2147483647]")));
+  EXPECT_EQ(TypeOfY(net), DataType::kInt32);
+  EXPECT_EQ(net.Fetch("Y"), Values({-7, 2147483647}));
+  ASSERT_OK(
+      net.Run(Op("GivenTensorInt64Fill", "", "Y", "values=[1099511627777]")));
+  EXPECT_EQ(TypeOfY(net), DataType::kInt64);
+  EXPECT_EQ(net.Fetch("Y"), Values({1099511627777}));
+  EXPECT_ERROR(
+      net.Run(Op("GivenTensorIntFill", "", "Y", "values=[2147483648]")),
+      "int32 cannot hold");
+  EXPECT_ERROR(net.Run(Op("GivenTensorInt64Fill", "", "Y", "values=[1:2]")),
+               "has 2 integers");
+}
+
+TEST_P(FillTest, RandomFillsHaveTheirDistributions) {
+  // The kurtosis tells a uniform distribution (1.8) from a normal one (3).
+  const struct {
+    const char* type;
+    const char* args;
+    double mean, variance, kurtosis;
+  } cases[] = {{"UniformFill", "", 0.5, 1.0 / 12, 1.8},
+               {"UniformFill", "min=-4.0 max=2.0", -1, 3, 1.8},
+               {"GaussianFill", "mean=2.0 std=3.0", 2, 9, 3},
+               {"XavierFill", "", 0, 1.0 / 500, 1.8},
+               {"MSRAFill", "", 0, 2.0 / 2000, 3}};
+  for (const char* dtype : {"1", "12", "13", "16"}) {
+    for (const auto& test : cases) {
+      const std::string op = Op(test.type, "", "Y",
+                                StrCat("shape=[200:50:10] dtype=", dtype,
+                                       *test.args != 0 ? " " : "", test.args));
+      SCOPED_TRACE(op);
+      TestNet net(device());
+      ASSERT_OK(net.Run(op));
+      double moments[3] = {};
+      for (const double value : net.Fetch("Y")) {
+        const double z = (value - test.mean) / std::sqrt(test.variance);
+        moments[0] += z / 1e5;
+        moments[1] += z * z / 1e5;
+        moments[2] += z * z * z * z / 1e5;
+      }
+      // Five standard errors of a normal sample.
+      EXPECT_NEAR(moments[0], 0, 0.016);
+      EXPECT_NEAR(moments[1], 1, 0.023);
+      EXPECT_NEAR(moments[2], test.kurtosis, 0.16);
+    }
+  }
+}
+
+Values Draw(Device device, const char* type, const char* blob, int seed) {
+  std::string op = Op(type, "", blob, "shape=[4:4]");
+  op.insert(op.rfind('}'), StrCat("device_option { random_seed: ", seed, " }"));
+  TestNet net(device);
+  EXPECT_OK(net.Run(op));
+  return net.Fetch(blob);
+}
+
+TEST_P(FillTest, RandomValuesFollowFromTheSeedAndTheBlobAlone) {
+  for (const char* type :
+       {"UniformFill", "GaussianFill", "XavierFill", "MSRAFill"}) {
+    const Values values = Draw(device(), type, "A", 1);
+    EXPECT_EQ(values, Draw(Device::Cpu(), type, "A", 1));
+    EXPECT_NE(values, Draw(device(), type, "A", 2));
+    EXPECT_NE(values, Draw(device(), type, "B", 1));
+  }
+}
+
+TEST_P(FillTest, RandomFillsRefuseBadArguments) {
+  TestNet net(device());
+  EXPECT_ERROR(net.Run(Op("UniformFill", "", "Y", "min=1.0")), "min < max");
+  EXPECT_ERROR(net.Run(Op("GaussianFill", "", "Y", "std=-1.0")), "std >= 0");
+  EXPECT_ERROR(net.Run(Op("GaussianFill", "", "Y", "dtype=2")), "'dtype'");
+  EXPECT_ERROR(net.Run(Op("XavierFill", "", "Y")), "expected 1 or more");
+  EXPECT_ERROR(net.Run(Op("MSRAFill", "", "Y", "shape=[2]")), "2 or more");
 }
 
 }  // namespace

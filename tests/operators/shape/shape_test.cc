@@ -165,5 +165,55 @@ TEST_P(ShapeOperatorTest, RefusesBadInput) {
                "second output");
 }
 
+TEST_P(ShapeOperatorTest, ViewsKeepTheElementsAndGradientsRestoreTheShape) {
+  const struct {
+    const char* type;
+    const char* args;
+    Shape result;
+  } cases[] = {{"Flatten", "", {2, 3}},
+               {"Flatten", "axis=0", {1, 6}},
+               {"Flatten", "axis=4", {6, 1}},
+               {"Flatten", "axis=-2", {2, 3}},
+               {"Squeeze", "dims=[3:1:3]", {2, 3}},
+               {"ExpandDims", "dims=[5:0]", {1, 2, 1, 3, 1, 1}},
+               {"Copy", "", {2, 1, 3, 1}}};
+  const Values values = {1, 2, 3, 4, 5, 6};
+  for (const auto& [type, args, result] : cases) {
+    const std::string op = Op(type, "X", "Y", args);
+    SCOPED_TRACE(op);
+    TestNet net(device());
+    net.Feed("X", {2, 1, 3, 1}, values, DataType::kFloat16);
+    net.Feed("Y_grad", result, values, DataType::kFloat16);
+    ASSERT_OK(net.Run(op));
+    ASSERT_OK(net.RunGradientOf(op));
+    EXPECT_EQ(net.ShapeOf("Y"), result);
+    EXPECT_EQ(net.Fetch("Y"), values);
+    EXPECT_EQ(net.ShapeOf("X_grad"), net.ShapeOf("X"));
+    EXPECT_EQ(net.Fetch("X_grad"), values);
+  }
+}
+
+TEST_P(ShapeOperatorTest, StopGradientPassesOnlyForward) {
+  TestNet net(device());
+  net.Feed("X", {2}, {1, 2});
+  net.Feed("Y_grad", {2}, {3, 4});
+  ASSERT_OK(net.Run(Op("StopGradient", "X", "Y")));
+  ASSERT_OK(net.RunGradientOf(Op("StopGradient", "X", "Y")));
+  EXPECT_EQ(net.Fetch("Y"), Values({1, 2}));
+  EXPECT_FALSE(net.workspace().Get("X_grad").ok());
+}
+
+TEST_P(ShapeOperatorTest, ViewsRefuseBadInput) {
+  TestNet net(device());
+  net.Feed("X", {2}, {1, 2});
+  net.Feed("One", {1}, {1});
+  EXPECT_ERROR(net.Run(Op("Flatten", "X", "Y", "axis=2")), "no such axis");
+  EXPECT_ERROR(net.Run(Op("ResizeLike", "X,One", "Y")), "elements differ");
+  EXPECT_ERROR(net.Run(Op("Squeeze", "X", "Y", "dims=[0]")), "size 1 in [2]");
+  EXPECT_ERROR(net.Run(Op("Squeeze", "X", "Y", "dims=[1]")), "size 1 in [2]");
+  EXPECT_ERROR(net.Run(Op("Squeeze", "X", "Y", "dims=[-1]")), "none negative");
+  EXPECT_ERROR(net.Run(Op("ExpandDims", "X", "Y", "dims=[2]")), "has rank 2");
+}
+
 }  // namespace
 }  // namespace portafilter

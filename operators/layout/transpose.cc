@@ -1,0 +1,226 @@
+#include "operators/layout/transpose.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/gradient.h"
+#include "operators/common/definition.h"
+#include "operators/common/window.h"
+#include "operators/layout/jobs.h"
+
+namespace portafilter {
+namespace {
+
+using Axes = std::vector<int64_t>;
+
+// The input is viewed in `view`, whose axis axes[i] becomes axis i.
+struct Permutation {
+  Shape view;
+  Axes axes;
+  Shape result;
+};
+
+using Planner = StatusOr<Permutation> (*)(const Arguments&, const Shape&);
+
+Axes InOrder(size_t rank) {
+  Axes axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Permutation Permute(const Shape& shape, const Axes& axes) {
+  Permutation permutation = {shape, axes};
+  for (const int64_t axis : axes) permutation.result.push_back(shape[axis]);
+  return permutation;
+}
+
+class PermuteOperator final : public Operator {
+ public:
+  PermuteOperator(Arguments args, Planner plan)
+      : args_(std::move(args)), plan_(plan) {}
+
+  Status Prepare(const TensorSpecs& inputs,
+                 const TensorSpecs& /*outputs*/) override {
+    PF_ASSIGN_OR_RETURN(permutation_, plan_(args_, inputs[0].shape));
+    return OkStatus();
+  }
+
+  Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
+    if (inputs[0]->size() == 0) return OkStatus();
+    const Shape& view = permutation_.view;
+    const Axes& axes = permutation_.axes;
+    GatherJob job = {.from = inputs[0]->data(),
+                     .to = outputs[0]->mutable_data()};
+    // The last axes that stay put form runs, which move in wide units.
+    auto moved = static_cast<int>(axes.size());
+    while (moved > 0 && axes[moved - 1] == moved - 1) --moved;
+    const auto element = static_cast<int64_t>(SizeOf(inputs[0]->type()));
+    const int64_t run = FlattenAt(view, moved).columns * element;
+    const uintptr_t addresses = reinterpret_cast<uintptr_t>(job.from) |
+                                reinterpret_cast<uintptr_t>(job.to);
+    job.unit =
+        std::gcd(std::gcd(run, GatherJob::kWidestUnit),
+                 static_cast<int64_t>(addresses % GatherJob::kWidestUnit));
+    job.index.AddOuterAxis(run / job.unit, 1);
+    while (moved-- > 0) {
+      const auto axis = static_cast<int>(axes[moved]);
+      job.index.AddOuterAxis(
+          view[axis], FlattenAt(view, axis + 1).columns * element / job.unit);
+    }
+    return RunJob(context, job);
+  }
+
+ private:
+  Arguments args_;
+  Planner plan_;
+  Permutation permutation_;
+};
+
+// Completes and adds the schema. Unless it has a gradient maker, its gradient
+// is the operator `inverse` with the same arguments.
+Status AddPermutation(Registry& registry, Schema schema, Planner plan,
+                      const char* inverse) {
+  schema.inputs = {{"X", "A tensor of any type."}};
+  schema.outputs = {{"Y", "The same elements, rearranged."}};
+  schema.infer = [plan](const Arguments& args,
+                        const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
+    PF_ASSIGN_OR_RETURN(const Permutation moved, plan(args, inputs[0].shape));
+    return TensorSpecs{{inputs[0].type, moved.result}};
+  };
+  if (!schema.gradient) {
+    schema.gradient = [inverse](GradientBuilder& builder) {
+      builder.Emit(inverse, {builder.output_gradient(0)},
+                   {builder.InputGradient(0)});
+      return OkStatus();
+    };
+  }
+  return AddOnBothDevices(
+      registry, std::move(schema),
+      [plan](const Arguments& args) -> StatusOr<std::unique_ptr<Operator>> {
+        return std::make_unique<PermuteOperator>(args, plan);
+      });
+}
+
+Status CheckTransposeArgs(const Arguments& args) {
+  const std::span<const int64_t> axes = args.Ints("axes");
+  Axes sorted(axes.begin(), axes.end());
+  std::sort(sorted.begin(), sorted.end());
+  if (sorted == InOrder(axes.size())) return OkStatus();
+  return InvalidArgument("argument 'axes' is ", ShapeToString(axes),
+                         "; expected each of 0 to ", axes.size() - 1, " once");
+}
+
+StatusOr<Permutation> PlanTranspose(const Arguments& args, const Shape& shape) {
+  const std::span<const int64_t> axes = args.Ints("axes");
+  if (axes.empty()) {
+    const Axes all = InOrder(shape.size());
+    return Permute(shape, Axes(all.rbegin(), all.rend()));
+  }
+  if (axes.size() != shape.size()) {
+    return InvalidArgument("argument 'axes' has ", axes.size(),
+                           " axes, but X has ", shape.size());
+  }
+  return Permute(shape, Axes(axes.begin(), axes.end()));
+}
+
+Status MakeTransposeGradient(GradientBuilder& builder) {
+  const std::span<const int64_t> axes = builder.args().Ints("axes");
+  Axes inverse(axes.size());
+  for (int i = 0; i < std::ssize(axes); ++i) inverse[axes[i]] = i;
+  ArgumentEditor editor = builder.Emit(
+      "Transpose", {builder.output_gradient(0)}, {builder.InputGradient(0)});
+  if (!inverse.empty()) editor.SetInts("axes", inverse);
+  return OkStatus();
+}
+
+Status CheckLeastRank(const Shape& shape, size_t least) {
+  if (shape.size() >= least) return OkStatus();
+  return InvalidArgument("X has rank ", shape.size(), "; expected ", least,
+                         " or more");
+}
+
+template <Order kTarget>
+StatusOr<Permutation> PlanReorder(const Arguments& /*args*/,
+                                  const Shape& shape) {
+  PF_RETURN_IF_ERROR(CheckLeastRank(shape, 3));
+  Axes axes = InOrder(shape.size());
+  std::rotate(axes.begin() + 1,
+              kTarget == Order::kNhwc ? axes.begin() + 2 : axes.end() - 1,
+              axes.end());
+  return Permute(shape, axes);
+}
+
+template <bool kUndo>
+StatusOr<Permutation> PlanShuffle(const Arguments& args, const Shape& shape) {
+  PF_RETURN_IF_ERROR(CheckLeastRank(shape, 2));
+  PF_ASSIGN_OR_RETURN(const Order order, ParseOrder(args));
+  const int axis =
+      order == Order::kNchw ? 1 : static_cast<int>(shape.size()) - 1;
+  const int64_t groups = args.Int("group");
+  if (shape[axis] % groups != 0) {
+    return InvalidArgument("argument 'group' is ", groups,
+                           ", which does not divide the ", shape[axis],
+                           " channels");
+  }
+  Shape view = {FlattenAt(shape, axis).rows, groups, shape[axis] / groups,
+                FlattenAt(shape, axis + 1).columns};
+  if (kUndo) std::swap(view[1], view[2]);
+  return Permutation{view, {0, 2, 1, 3}, shape};
+}
+
+Schema ShuffleSchema(const char* type, const char* doc) {
+  return {.type = type,
+          .doc = doc,
+          .args = {{"group", ArgType::kInt, "The number of groups.", 1},
+                   OrderArgSpec()},
+          .check = [](const Arguments& args) {
+            return args.Int("group") > 0
+                       ? ParseOrder(args).status()
+                       : InvalidArgument("argument 'group' is ",
+                                         args.Int("group"),
+                                         "; expected 1 or more");
+          }};
+}
+
+}  // namespace
+
+Status RegisterTransposes(Registry& registry) {
+  PF_RETURN_IF_ERROR(
+      AddPermutation(registry,
+                     {.type = "Transpose",
+                      .doc = "Reorders a tensor's axes.",
+                      .args = {{"axes", ArgType::kInts,
+                                "For each axis of Y, the axis of X. By default "
+                                "they are reversed."}},
+                      .check = CheckTransposeArgs,
+                      .gradient = MakeTransposeGradient},
+                     PlanTranspose, "Transpose"));
+  PF_RETURN_IF_ERROR(
+      AddPermutation(registry,
+                     {.type = "NCHW2NHWC",
+                      .doc = "Moves axis 1 to the end, at rank 3 or more."},
+                     PlanReorder<Order::kNhwc>, "NHWC2NCHW"));
+  PF_RETURN_IF_ERROR(
+      AddPermutation(registry,
+                     {.type = "NHWC2NCHW",
+                      .doc = "Makes the last axis axis 1, at rank 3 or more."},
+                     PlanReorder<Order::kNchw>, "NCHW2NHWC"));
+  PF_RETURN_IF_ERROR(AddPermutation(
+      registry,
+      ShuffleSchema("ChannelShuffle",
+                    "Interleaves the channels of `group` equal groups."),
+      PlanShuffle<false>, "ChannelShuffleGradient"));
+  return AddPermutation(
+      registry,
+      ShuffleSchema(
+          "ChannelShuffleGradient",
+          "The gradient of `ChannelShuffle`, which is also its inverse."),
+      PlanShuffle<true>, "ChannelShuffle");
+}
+
+}  // namespace portafilter
