@@ -9,6 +9,7 @@
 #include "operators/fill/random_fill.h"
 #include "operators/layout/resize.h"
 #include "operators/layout/transpose.h"
+#include "operators/normalization/normalization.h"
 #include "operators/pool/pool.h"
 #include "operators/shape/concat.h"
 #include "operators/shape/reshape.h"
@@ -20,10 +21,12 @@ namespace portafilter {
 Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterActivations(registry));
   PF_RETURN_IF_ERROR(RegisterArithmetic(registry));
+  PF_RETURN_IF_ERROR(RegisterChannelScaling(registry));
   PF_RETURN_IF_ERROR(RegisterConcatAndSplit(registry));
   PF_RETURN_IF_ERROR(RegisterConvOperators(registry));
   PF_RETURN_IF_ERROR(RegisterFc(registry));
   PF_RETURN_IF_ERROR(RegisterFills(registry));
+  PF_RETURN_IF_ERROR(RegisterLrn(registry));
   PF_RETURN_IF_ERROR(RegisterPools(registry));
   PF_RETURN_IF_ERROR(RegisterPRelu(registry));
   PF_RETURN_IF_ERROR(RegisterRandomFills(registry));

@@ -1,0 +1,28 @@
+#include "operators/normalization/channels.h"
+
+#include <span>
+
+#include "operators/common/window.h"
+
+namespace portafilter {
+
+StatusOr<ChannelLayout> LayOutChannels(const Arguments& args,
+                                       const Shape& shape) {
+  PF_ASSIGN_OR_RETURN(const Order order, ParseOrder(args));
+  if (shape.size() < 2) {
+    return InvalidArgument("the input has shape ", ShapeToString(shape),
+                           "; expected a batch axis and a channel axis");
+  }
+  const size_t axis = order == Order::kNchw ? 1 : shape.size() - 1;
+  const std::span<const int64_t> sizes = shape;
+  return ChannelLayout(NumElements(sizes.first(axis)), sizes[axis],
+                       NumElements(sizes.subspan(axis + 1)));
+}
+
+Status ChannelOperator::Prepare(const TensorSpecs& inputs,
+                                const TensorSpecs& /*outputs*/) {
+  PF_ASSIGN_OR_RETURN(layout_, LayOutChannels(args_, inputs[0].shape));
+  return OkStatus();
+}
+
+}  // namespace portafilter
