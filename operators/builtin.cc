@@ -14,6 +14,7 @@
 #include "operators/shape/concat.h"
 #include "operators/shape/reshape.h"
 #include "operators/shape/views.h"
+#include "operators/training/training.h"
 
 namespace portafilter {
 
@@ -26,6 +27,7 @@ Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterConvOperators(registry));
   PF_RETURN_IF_ERROR(RegisterFc(registry));
   PF_RETURN_IF_ERROR(RegisterFills(registry));
+  PF_RETURN_IF_ERROR(RegisterLosses(registry));
   PF_RETURN_IF_ERROR(RegisterLrn(registry));
   PF_RETURN_IF_ERROR(RegisterPools(registry));
   PF_RETURN_IF_ERROR(RegisterPRelu(registry));
@@ -33,6 +35,7 @@ Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterReshapes(registry));
   PF_RETURN_IF_ERROR(RegisterResize(registry));
   PF_RETURN_IF_ERROR(RegisterTransposes(registry));
+  PF_RETURN_IF_ERROR(RegisterUpdates(registry));
   PF_RETURN_IF_ERROR(RegisterViews(registry));
   return OkStatus();
 }
