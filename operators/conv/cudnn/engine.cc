@@ -98,8 +98,8 @@ StatusOr<std::vector<RankedEngine>> RankEngines(const CudnnDescriptor& graph,
   for (const CudnnDescriptor& config : configs) {
     // A ranking may hold a config that cuDNN itself then refuses.
     StatusOr<RankedEngine> engine = ReadConfig(config);
-    if (engine.ok()) engines.push_back(*std::move(engine));
     failure = engine.status();
+    if (engine.ok()) engines.push_back(*std::move(engine));
   }
   if (engines.empty() && !failure.ok()) return failure;
   return engines;

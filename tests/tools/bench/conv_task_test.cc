@@ -54,9 +54,10 @@ TEST(LayerListTest, TunesWithoutALimitUnlessToldOtherwise) {
 
 TEST(LayerListTest, ReadsWhatSpreadsheetsSave) {
   EXPECT_EQ(
-      Describe("My layers\r\n\r\nBias;Name;op;dtype;order;n;c_in;c_out;size;"
-               "kernel;stride;pad;dilation;group;note\r\n;;;\r\n# off\r\n"
-               "1; \"up\" ;convtranspose;F32;nchw;2.0;8;4;10;4;2;1;1;2;\"a;b\""),
+      Describe(
+          "My layers\r\n\r\nBias;Name;op;dtype;order;n;c_in;c_out;size;"
+          "kernel;stride;pad;dilation;group;note\r\n;;;\r\n# off\r\n"
+          "1; \"up\" ;convtranspose;F32;nchw;2.0;8;4;10;4;2;1;1;2;\"a;b\""),
       Describe(StrCat(kHeader, kRows), "transposed"));
 }
 
