@@ -84,13 +84,13 @@ struct MeanLossBody {
 struct LossJob {
   template <typename Backend>
   Status Run(const Backend& backend) const {
-    const Status rows = DispatchFloat(type, [&]<typename T>(T) {
+    const auto each_row = [&]<typename T>(T) {
       return backend.ForEachByTeam(
           {batch.rows, batch.classes},
           RowLossBody<T>{batch, static_cast<const T*>(logits),
                          static_cast<T*>(softmax)});
-    });
-    PF_RETURN_IF_ERROR(rows);
+    };
+    PF_RETURN_IF_ERROR(DispatchFloat(type, each_row));
     return backend.ForEachByTeam({1, batch.rows}, MeanLossBody{batch, loss});
   }
 
