@@ -83,11 +83,6 @@ class BackwardWriter {
     if (std::count(incoming.begin(), incoming.end(), "") == op.output_size()) {
       return OkStatus();
     }
-    if (incoming[0].empty()) {
-      return Unsupported(
-          DescribeOperator(op),
-          ": it has no gradient unless its first output is used");
-    }
     std::vector<std::string> proposed;
     for (const std::string& blob : op.input()) {
       proposed.push_back(NameForPart(blob));

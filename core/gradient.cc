@@ -1,5 +1,6 @@
 #include "core/gradient.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -45,7 +46,7 @@ void GradientBuilder::ReuseAsInputGradient(int index, const std::string& blob) {
 }
 
 std::string GradientBuilder::Temporary(std::string_view purpose) const {
-  return StrCat("_", output_gradients_[0], "_", purpose);
+  return StrCat("_", StrJoin(output_gradients_, ""), "_", purpose);
 }
 
 ArgumentEditor GradientBuilder::Emit(std::string_view type,
@@ -70,11 +71,11 @@ StatusOr<std::vector<std::string>> AppendGradient(
     PF_ASSIGN_OR_RETURN(const Schema* schema, registry.FindSchema(op.type()));
     if (!schema->gradient) return Unsupported("it has no gradient");
     if (std::ssize(output_gradients) != op.output_size() ||
-        std::ssize(proposed) != op.input_size() || output_gradients.empty() ||
-        output_gradients[0].empty()) {
+        std::ssize(proposed) != op.input_size() ||
+        StrJoin(output_gradients, "").empty()) {
       return InvalidArgument(
-          "a gradient needs a name for each input and output, and one for the "
-          "first output that is not empty");
+          "a gradient needs a name for each input and output, and one for an "
+          "output that is not empty");
     }
     PF_ASSIGN_OR_RETURN(
         Arguments args,
@@ -83,6 +84,12 @@ StatusOr<std::vector<std::string>> AppendGradient(
     GradientBuilder builder(std::move(args), output_gradients, proposed,
                             &emitted);
     PF_RETURN_IF_ERROR(schema->gradient(builder));
+    for (const OperatorDef& step : emitted.op()) {
+      if (std::count(step.input().begin(), step.input().end(), "") > 0) {
+        return Unsupported(
+            "its gradient needs that of an output which nothing uses");
+      }
+    }
     input_gradients = std::move(builder.input_gradients_);
     net.MergeFrom(emitted);
     return OkStatus();

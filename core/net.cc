@@ -51,9 +51,18 @@ StatusOr<std::vector<std::string>> CheckDataFlow(const NetDef& net) {
   return passed_through;
 }
 
-StatusOr<Device> DeviceOf(const NetDef& net, const OperatorDef& op) {
-  DeviceOption option = net.device_option();
-  option.MergeFrom(op.device_option());
+// Operators read more of the option than the device, such as the seed.
+void InheritDeviceOption(NetDef& net) {
+  if (!net.has_device_option()) return;
+  for (OperatorDef& op : *net.mutable_op()) {
+    DeviceOption merged = net.device_option();
+    merged.MergeFrom(op.device_option());
+    *op.mutable_device_option() = std::move(merged);
+  }
+}
+
+StatusOr<Device> DeviceOf(const OperatorDef& op) {
+  const DeviceOption& option = op.device_option();
   switch (option.device_type()) {
     case static_cast<int>(DeviceType::kCpu):
       return Device::Cpu();
@@ -71,6 +80,7 @@ StatusOr<Device> DeviceOf(const NetDef& net, const OperatorDef& op) {
 StatusOr<Net> Net::Create(const Registry& registry, NetDef def,
                           Workspace& workspace, const NetOptions& options) {
   return CatchExceptions([&]() -> StatusOr<Net> {
+    InheritDeviceOption(def);
     const auto shared = std::make_shared<const NetDef>(std::move(def));
     PF_RETURN_IF_ERROR(CheckTypesKnown(registry, *shared));
     PF_ASSIGN_OR_RETURN(const auto passed_through, CheckDataFlow(*shared));
@@ -80,9 +90,8 @@ StatusOr<Net> Net::Create(const Registry& registry, NetDef def,
       net.passed_through_.emplace_back(blob, &workspace.GetOrCreate(blob));
     }
     for (const OperatorDef& op : shared->op()) {
-      PF_ASSIGN_OR_RETURN(const Device device, options.device
-                                                   ? *options.device
-                                                   : DeviceOf(*shared, op));
+      PF_ASSIGN_OR_RETURN(const Device device,
+                          options.device ? *options.device : DeviceOf(op));
       PF_ASSIGN_OR_RETURN(
           OperatorInstance instance,
           OperatorInstance::Create(registry, {shared, &op}, device));

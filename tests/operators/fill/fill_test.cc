@@ -147,6 +147,13 @@ TEST_P(FillTest, RandomValuesFollowFromTheSeedAndTheBlobAlone) {
   }
 }
 
+TEST_P(FillTest, OperatorsInheritTheNetsSeed) {
+  TestNet net(device());
+  ASSERT_OK(net.Run(Op("UniformFill", "", "A", "shape=[4:4]") +
+                    "device_option { random_seed: 5 }"));
+  EXPECT_EQ(net.Fetch("A"), Draw(device(), "UniformFill", "A", 5));
+}
+
 TEST_P(FillTest, RandomFillsRefuseBadArguments) {
   TestNet net(device());
   EXPECT_ERROR(net.Run(Op("UniformFill", "", "Y", "min=1.0")), "min < max");

@@ -86,7 +86,7 @@ TEST_P(TrainingTest, GradientsAgreeWithFiniteDifferences) {
                            Op("SoftmaxWithLoss", "X,L,W", "P,E", "scale=1.5") +
                            Op("SoftmaxWithLoss", "A,L", "Q,F") +
                            Op("SoftmaxWithLoss", "B,L", "R,unused") +
-                           "external_output: ['P', 'E', 'Q', 'F', 'R']";
+                           "external_output: ['P', 'E', 'F', 'R']";
   TestNet net(device());
   Random random(2);
   for (const char* blob : {"A", "B"}) {
