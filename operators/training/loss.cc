@@ -121,6 +121,19 @@ Status MakeLossGradient(GradientBuilder& builder) {
   return OkStatus();
 }
 
+// Caffe2 has these. Ignoring them would give another loss without a word.
+Status CheckLossArguments(const Arguments& args) {
+  for (const std::string name :
+       {"axis", "label_prob", "average_by_batch_size"}) {
+    const int64_t supported = name == "axis" ? 1 : 0;
+    if (args.Int(name) != supported) {
+      return InvalidArgument("'", name, "' is ", args.Int(name), "; only ",
+                             supported, " is supported");
+    }
+  }
+  return OkStatus();
+}
+
 Schema LossSchema() {
   return {
       .type = "SoftmaxWithLoss",
@@ -139,7 +152,11 @@ Schema LossSchema() {
                   {"loss",
                    "Of the logits' type, and rank 0. It is 0 if the weights "
                    "sum to 0."}},
-      .args = {{"scale", ArgType::kFloat, "Multiplies the loss.", 1.0}},
+      .args = {{"scale", ArgType::kFloat, "Multiplies the loss.", 1.0},
+               {"axis", ArgType::kInt, "Must be 1.", 1},
+               {"label_prob", ArgType::kInt, "Must be 0.", 0},
+               {"average_by_batch_size", ArgType::kInt, "Must be 0.", 0}},
+      .check = CheckLossArguments,
       .infer = InferLoss,
       .gradient = MakeLossGradient};
 }
@@ -156,6 +173,7 @@ Schema LossGradientSchema() {
                      {"dLoss", "Only if there are weights.", true}},
           .outputs = {{"dLogits", "The gradient of the logits."}},
           .args = LossSchema().args,
+          .check = CheckLossArguments,
           .infer = InferLossGradient};
 }
 

@@ -151,6 +151,8 @@ TEST_P(TrainingTest, RefusesBadInput) {
   EXPECT_ERROR(loss("X,Long"), "labels has shape [2]");
   EXPECT_ERROR(loss("X,L,X"), "weights has shape [1, 2]");
   EXPECT_ERROR(loss("w,L"), "rank 2 or more");
+  EXPECT_ERROR(net.Run(Op("SoftmaxWithLoss", "X,L", "P,E", "axis=2")),
+               "'axis' is 2");
   EXPECT_ERROR(net.Run(Op("SoftmaxWithLossGradient", "X,L,w,w", "Y")),
                "softmax has shape [1]");
   EXPECT_ERROR(net.Run(Op("WeightedSum", "X,w,X", "Y")), "pairs");
