@@ -95,7 +95,8 @@ TEST_P(FcTest, RefusesBadInput) {
   net.Feed("b", {2}, {1, 2});
   net.Feed("Half", {1}, {1}, DataType::kFloat16);
   EXPECT_ERROR(net.Run(Op("FC", "X,W,b", "Y")), "X has 2 features");
-  EXPECT_ERROR(net.Run(Op("FC", "X,X,b", "Y")), "the bias has shape [2]; expected [1]");
+  EXPECT_ERROR(net.Run(Op("FC", "X,X,b", "Y")),
+               "the bias has shape [2]; expected [1]");
   EXPECT_ERROR(net.Run(Op("FC", "X,X,Half", "Y")), "one type");
   EXPECT_ERROR(net.Run(Op("FC", "X,b,b", "Y")), "'axis_w' is 1");
   EXPECT_ERROR(net.Run(Op("FC", "X,X", "Y")), "expected 3 inputs");
