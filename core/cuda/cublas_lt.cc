@@ -45,7 +45,7 @@ template <typename Value>
 Status Set(const OwnedProduct& product, cublasLtMatmulDescAttributes_t name,
            Value value) {
   return PF_CUBLAS_LT(cublasLtMatmulDescSetAttribute, product.get(), name,
-                      &value, sizeof(Value));
+                      static_cast<const void*>(&value), sizeof(Value));
 }
 
 template <typename Value>
