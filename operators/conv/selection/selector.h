@@ -34,7 +34,6 @@ class ConvSelector {
                                const SearchObserver& observer);
 
   const ConvPlanner& planner() const { return planner_; }
-  const std::string& tuning_file_path() const { return file_.path(); }
 
  private:
   Status Normalize(ConvRequest& request) const;

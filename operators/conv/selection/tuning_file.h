@@ -27,8 +27,6 @@ class TuningFile {
   // With an empty path it finds and stores nothing.
   explicit TuningFile(std::string path) : path_(std::move(path)) {}
 
-  const std::string& path() const { return path_; }
-
   // Sees what other processes have stored since the last call.
   std::optional<ConvChoice> Find(const std::string& key);
 

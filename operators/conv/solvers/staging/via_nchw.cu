@@ -13,6 +13,10 @@ namespace {
 constexpr int64_t kLeastTaps = 16;
 constexpr int64_t kTapsThatPay = 121;
 
+bool Reads(const ConvProblem& problem, Side side) {
+  return problem.wgrad || problem.writes != side || problem.sums == side;
+}
+
 // Here the caller's tensors are the rows, and the copies are the images.
 Status Run(const ConvProblem& problem, const ConvProblem& planar,
            const ConvPlan& plan, int multiprocessors,
@@ -20,8 +24,7 @@ Status Run(const ConvProblem& problem, const ConvProblem& planar,
            const ConvLaunch& launch) {
   const auto [x, y, out, w, dw] = copies;
   for (const Side side : {Side::kX, Side::kY}) {
-    if (!problem.wgrad && problem.writes == side && problem.sums != side)
-      continue;
+    if (!Reads(problem, side)) continue;
     PF_RETURN_IF_ERROR(RowsToImage(PlainRows(planar, side, multiprocessors),
                                    buffers.side(side), {},
                                    side == Side::kX ? x : y, launch.stream));
@@ -85,12 +88,10 @@ class ViaNchw final : public ConvSolver {
     const ConvGeometry& g = problem.geometry;
     ConvProblem planar = problem;
     planar.order = Order::kNchw;
-    const auto reads = [&](Side side) {
-      return problem.wgrad || problem.writes != side || problem.sums == side;
-    };
     // Of X, Y, the output, W and dW.
     const std::array<int64_t, 5> sizes = {
-        reads(Side::kX) ? g.x_size() : 0, reads(Side::kY) ? g.y_size() : 0,
+        Reads(problem, Side::kX) ? g.x_size() : 0,
+        Reads(problem, Side::kY) ? g.y_size() : 0,
         problem.has_data_pass() ? problem.size(problem.writes) : 0, g.w_size(),
         g.w_size()};
     WorkspaceLayout layout;
