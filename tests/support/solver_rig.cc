@@ -170,6 +170,7 @@ class RigInnerPlanner final : public InnerPlanner {
   StatusOr<ConvPlan> Plan(const ConvProblem& problem,
                           size_t /*reserved*/) override {
     request_.problem = problem;
+    request_.policy.solver.clear();
     return rig::PlanInner(request_);
   }
 

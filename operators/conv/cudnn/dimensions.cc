@@ -25,14 +25,20 @@ CudnnTensorShape DenseShape(std::vector<int64_t> sizes, Order order) {
   return {std::move(sizes), std::move(strides)};
 }
 
+bool HasEqualPads(const ConvGeometry& geometry) {
+  return std::ranges::all_of(geometry.axes, [](const ConvAxis& axis) {
+    return TailPad(axis) == axis.pad;
+  });
+}
+
 Status CheckCudnnPadding(const ConvGeometry& geometry, bool symmetric) {
   for (const ConvAxis& axis : geometry.axes) {
     if (axis.pad < 0 || TailPad(axis) < 0) {
       return Unsupported("cuDNN takes no negative padding");
     }
-    if (symmetric && TailPad(axis) != axis.pad) {
-      return Unsupported("cuDNN's numbered algorithms take no unequal pads");
-    }
+  }
+  if (symmetric && !HasEqualPads(geometry)) {
+    return Unsupported("cuDNN's numbered algorithms take no unequal pads");
   }
   return OkStatus();
 }

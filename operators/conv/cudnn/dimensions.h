@@ -29,6 +29,9 @@ struct CudnnDimensions {
 
 CudnnTensorShape DenseShape(std::vector<int64_t> sizes, Order order);
 
+// Whether the head pads, used at the tails too, give the same output.
+bool HasEqualPads(const ConvGeometry& geometry);
+
 // OK if cuDNN can describe the padding: it takes no negative pads, and its
 // numbered algorithms only `symmetric` ones.
 Status CheckCudnnPadding(const ConvGeometry& geometry, bool symmetric);

@@ -28,24 +28,30 @@ constexpr double kHopelessRatio = 2.5;
 // Candidates this near the best are timed again, side by side.
 constexpr double kCloseRatio = 1.08;
 constexpr size_t kMaxFinalists = 4;
-constexpr int kSlices = 8;
+// Or its very first, if that is this far behind and costly to try again.
+constexpr double kOutclassedRatio = 8;
+constexpr double kCostlyMicroseconds = 2000;
 
 // Enough runs to fill about two milliseconds.
 int RunsFor(double microseconds) {
   return static_cast<int>(std::clamp(2000 / (microseconds + 1), 3.0, 9.0));
 }
 
-// An eighth of the problem, in the same tensors, if it can be cut.
-std::optional<ConvProblem> SliceOf(ConvProblem problem) {
+// About one of that many parts of the problem, in the same tensors.
+ConvProblem SliceOf(ConvProblem problem, int64_t parts) {
   ConvGeometry& g = problem.geometry;
-  if (g.batch >= kSlices) {
-    g.batch /= kSlices;
-  } else if (g.groups % kSlices == 0) {
-    g.groups /= kSlices;
-    g.channels /= kSlices;
-    g.filters /= kSlices;
-  } else {
-    return std::nullopt;
+  const auto cut = [&](int64_t size, int64_t least) {
+    const int64_t kept = std::min(size, std::max(least, size / parts));
+    parts = std::max<int64_t>(1, parts * kept / size);
+    return kept;
+  };
+  g.batch = cut(g.batch, 1);
+  for (ConvAxis& axis : g.axes) {
+    // The pads stay as they are, so X must keep some positions.
+    const int64_t spare = (axis.in - 1) / axis.stride;
+    const int64_t out = cut(axis.out, std::max<int64_t>(1, axis.out - spare));
+    axis.in -= (axis.out - out) * axis.stride;
+    axis.out = out;
   }
   return problem;
 }
@@ -79,6 +85,11 @@ class ConvSearch::Contest {
       rounds = std::max(rounds, candidates->size());
       entrants.push_back({solver, *std::move(candidates)});
     }
+    // Rewrites are costly to search, and a good rival lets us skip them.
+    std::ranges::stable_partition(entrants, [](const Entrant& entrant) {
+      return entrant.solver->role() != ConvSolver::Role::kRewrite &&
+             entrant.solver->role() != ConvSolver::Role::kBatchSplit;
+    });
     for (size_t round = 0; round < rounds; ++round) {
       for (Entrant& entrant : entrants) {
         if (round < entrant.candidates.size()) {
@@ -160,28 +171,20 @@ class ConvSearch::Contest {
       return Unsupported(
           "its arithmetic or memory traffic alone takes longer than the best");
     }
-    if (entrant.timed >= kTriesBeforeGivingUp &&
-        entrant.best > kHopelessRatio * best_) {
+    if ((entrant.timed >= kTriesBeforeGivingUp &&
+         entrant.best > kHopelessRatio * best_) ||
+        (entrant.timed > 0 &&
+         entrant.best >
+             std::max(kOutclassedRatio * best_, kCostlyMicroseconds))) {
       return Unsupported("this solver's likeliest candidates were far slower");
     }
     return OkStatus();
   }
 
-  // Where even the best plan is slow, some engines run for seconds. A slice of
-  // the problem exposes them at a fraction of that.
-  Status CheckSliceIsFast(const ConvSolver& solver,
-                          const Candidate& candidate) {
-    constexpr double kSlowMicroseconds = 500;
-    constexpr double kFarFromFloor = 4;
+  Status CheckSliceIsFast(const ConvSolver& solver, const Candidate& candidate,
+                          int64_t parts) {
     ConvRequest sliced = request_;
-    const auto slice = SliceOf(request_.problem);
-    if (!has_winner() || !slice || candidate.compiles ||
-        solver.role() != ConvSolver::Role::kKernel ||
-        best_ < std::max(kSlowMicroseconds,
-                         kFarFromFloor * FloorMicroseconds(request_.problem))) {
-      return OkStatus();
-    }
-    sliced.problem = *slice;
+    sliced.problem = SliceOf(request_.problem, parts);
     if (!solver.CheckApplicable(sliced).ok()) return OkStatus();
     const auto built =
         search_.planner_.Build(solver, sliced, candidate.config, nullptr);
@@ -193,12 +196,30 @@ class ConvSearch::Contest {
       if (time < kHopelessRatio * best_) return OkStatus();
       if (time > 1e5) break;
     }
-    return Unsupported("an eighth of the problem takes longer than the best");
+    return Unsupported("a slice of the problem takes longer than the best");
   }
 
-  Status Measure(const ConvSolver& solver, const Candidate& candidate,
+  // Where even a solver's best plan is slow, others may run for minutes. Slices
+  // of the problem expose them at a fraction of that.
+  Status CheckSlicesAreFast(const Entrant& entrant,
+                            const Candidate& candidate) {
+    constexpr double kSlowMicroseconds = 500;
+    constexpr double kFarFromFloor = 4;
+    const double pace = entrant.timed > 0 ? entrant.best : best_;
+    if (!has_winner() || candidate.compiles ||
+        entrant.solver->role() != ConvSolver::Role::kKernel ||
+        pace < std::max(kSlowMicroseconds,
+                        kFarFromFloor * FloorMicroseconds(request_.problem))) {
+      return OkStatus();
+    }
+    PF_RETURN_IF_ERROR(CheckSliceIsFast(*entrant.solver, candidate, 256));
+    return CheckSliceIsFast(*entrant.solver, candidate, 16);
+  }
+
+  Status Measure(const Entrant& entrant, const Candidate& candidate,
                  Verdict& verdict) {
-    PF_RETURN_IF_ERROR(CheckSliceIsFast(solver, candidate));
+    const ConvSolver& solver = *entrant.solver;
+    PF_RETURN_IF_ERROR(CheckSlicesAreFast(entrant, candidate));
     PF_ASSIGN_OR_RETURN(
         ChosenPlan chosen,
         search_.planner_.Build(
@@ -229,7 +250,7 @@ class ConvSearch::Contest {
     Verdict verdict = {{std::string(entrant.solver->name()), candidate.config},
                        CheckWorthTrying(entrant, candidate)};
     if (verdict.passed_over.ok()) {
-      verdict.passed_over = Measure(*entrant.solver, candidate, verdict);
+      verdict.passed_over = Measure(entrant, candidate, verdict);
     }
     if (verdict.passed_over.ok()) {
       ++entrant.timed;

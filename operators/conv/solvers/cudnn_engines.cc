@@ -39,6 +39,19 @@ double LeastMicroseconds(const EngineNotes& notes, const ConvRequest& request) {
          (kPerMultiprocessorMicrosecond * request.gpu.multiprocessors);
 }
 
+// A transform's error scales with the whole tile, not with each value, and it
+// is stored in the tensors' type. Only the smallest, in true float32 or better,
+// is harmless. Engines do not always own up to the larger tiles that larger
+// kernels need.
+bool TransformLosesPrecision(const EngineNotes& notes,
+                             const ConvProblem& problem) {
+  if (notes.has(CUDNN_NUMERICAL_NOTE_FFT)) return true;
+  return notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) &&
+         (!notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4) ||
+          notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ||
+          SizeOf(problem.type) == 2 || problem.geometry.taps() > 9);
+}
+
 Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
   const ConvPolicy& policy = request.policy;
   if (policy.deterministic &&
@@ -55,13 +68,13 @@ Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
       notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
     return Unsupported("the engine sums in reduced precision");
   }
-  // A transform's error scales with the whole tile, not with each value, and it
-  // is stored in the tensors' type. Only the smallest, in 32 bits, is harmless.
-  if (notes.has(CUDNN_NUMERICAL_NOTE_FFT) ||
-      (notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) &&
-       (!notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4) ||
-        SizeOf(request.problem.type) == 2))) {
+  if (TransformLosesPrecision(notes, request.problem)) {
     return Unsupported("the engine's transform loses precision");
+  }
+  // cuDNN 9.19 offers such engines, and they return wrong numbers.
+  if (request.problem.wgrad && !HasEqualPads(request.problem.geometry) &&
+      !notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) {
+    return Unsupported("the engine's filter gradient ignores unequal pads");
   }
   if (request.problem.activation != Activation::kIdentity &&
       !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) {

@@ -66,9 +66,9 @@ class ExplicitPadding final : public SingleCandidateSolver {
         problem.has_epilogue()) {
       return Unsupported("it takes one bare convolution pass at a time");
     }
-    return CheckCudnnPadding(problem.geometry,
-                             request.policy.forces_algorithm())
-                   .ok()
+    // Only some engines get a filter gradient with unequal pads right.
+    const bool symmetric = request.policy.forces_algorithm() || problem.wgrad;
+    return CheckCudnnPadding(problem.geometry, symmetric).ok()
                ? Unsupported("cuDNN takes this padding as it is")
                : OkStatus();
   }

@@ -176,6 +176,21 @@ TEST_F(GpuConvTest, TheRuleIsRightAtAnyAlignment) {
   }
 }
 
+TEST_F(GpuConvTest, AFilterGradientHonoursUnequalPads) {
+  for (const char* text : {"wgrad f32 nchw n1 c1 k1 i24 o22 f4 d2 p1",
+                           "wgrad f64 nhwc n1 c8 k1 i7x5 o3x7 f4x4 s3x1 p1x2",
+                           "wgrad f16 nhwc n2 c32 k32 i8x8 o4x4 f3x3 s2x2"}) {
+    for (const bool tensor_cores : {false, true}) {
+      ASSERT_OK_AND_ASSIGN(
+          const ConvRequest request,
+          rig::MakeRequest(*ParseProblem(text), {.tensor_cores = tensor_cores}));
+      ASSERT_OK_AND_ASSIGN(const ChosenPlan chosen,
+                           GpuSelector().planner().ByRule(request));
+      EXPECT_TRUE(ComputesCorrectly(request, chosen.plan, 0)) << chosen.choice;
+    }
+  }
+}
+
 class PointwiseTest : public SolverTest {};
 
 TEST_F(PointwiseTest, MatchesTheReference) {

@@ -115,6 +115,11 @@ TEST_F(PolicyTest, ForcingWorksInEveryTypeAndOrder) {
             pass == "fwd" ? layer.Forward() : layer.Backward();
         std::string args = StrCat("force_algo_", pass, "=1");
         const Status first = RunRandom(layer, problem, args).status;
+        if (type == DataType::kFloat64 && order == Order::kNhwc &&
+            pass != "fwd") {
+          EXPECT_ERROR(first, "Those that can: none");
+          continue;
+        }
         if (!first.ok()) {
           EXPECT_ERROR(first, " (0)");
           args.back() = '0';

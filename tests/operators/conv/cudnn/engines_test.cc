@@ -1,6 +1,7 @@
 // cuDNN ranks engines and builds plans for a GPU that is only described to it,
 // so selection runs here with the real solvers. Nothing is executed.
 #include "core/cuda/cudnn_library.h"
+#include "operators/conv/cudnn/dimensions.h"
 #include "operators/conv/cudnn/engine.h"
 #include "operators/conv/cudnn/graph.h"
 #include "operators/conv/selection/selector.h"
@@ -116,7 +117,9 @@ TEST_F(CudnnEnginesTest, EveryEngineOfferedReplaysAndKeepsThePolicy) {
     ConvProblem problem = RandomProblem(random).WithoutEpilogue();
     problem =
         problem.wgrad ? problem.OnlyFilterGradient() : problem.OnlyDataPass();
+    // Such a filter gradient may have no engine, and is then padded by us.
     if (problem.pass_count() == 0 ||
+        (problem.wgrad && !HasEqualPads(problem.geometry)) ||
         !CudnnEnginesSolver().CheckApplicable({problem}).ok()) {
       continue;
     }

@@ -265,6 +265,21 @@ TEST_F(SelectorTest, ASearchKeepsItsBudget) {
   EXPECT_LE(lab_.clock, 2);
 }
 
+TEST_F(SelectorTest, ASolverThatStartsFarBehindIsGivenUp) {
+  library_.engines["e1"].microseconds = 20'000;
+  library_.engines["e2"].microseconds = 60e6;
+  EXPECT_EQ(Decide(Search()), "own:a by search");
+  EXPECT_EQ(lab_.verified, 2);
+}
+
+TEST_F(SelectorTest, AnEngineThatIsSlowOnASliceNeverRunsWhole) {
+  own_.engines["a"].microseconds = 400;
+  library_.engines["e1"].microseconds = 1500;
+  library_.engines["e2"].microseconds = 60e6;
+  EXPECT_EQ(Decide(Search()), "own:a by search");
+  EXPECT_EQ(lab_.verified, 2);
+}
+
 TEST_F(SelectorTest, ASlowStartStillComparesCandidates) {
   library_.engines["e3"] = {.microseconds = 1};
   lab_.seconds_to_verify = 10;
