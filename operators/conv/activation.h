@@ -16,6 +16,7 @@ namespace portafilter {
 enum class Activation {
   kIdentity,
   kRelu,
+  kRelu6,
   kSigmoid,
   kTanh,
   kSilu,
@@ -23,8 +24,9 @@ enum class Activation {
   kLogSoftmax,
 };
 
-inline constexpr std::array<std::string_view, 7> kActivationNames = {
-    "identity", "relu", "sigmoid", "tanh", "silu", "softmax", "logsoftmax"};
+inline constexpr std::array<std::string_view, 8> kActivationNames = {
+    "identity", "relu", "relu6",   "sigmoid",
+    "tanh",     "silu", "softmax", "logsoftmax"};
 
 inline std::optional<Activation> FindActivation(std::string_view name) {
   for (size_t i = 0; i < kActivationNames.size(); ++i) {
@@ -38,12 +40,34 @@ PF_HOST_DEVICE constexpr bool IsPointwise(Activation activation) {
   return activation < Activation::kSoftmax;
 }
 
+// Whether it only limits values: the identity and the two ReLUs.
+PF_HOST_DEVICE constexpr bool IsClamp(Activation activation) {
+  return activation <= Activation::kRelu6;
+}
+
+// For either ReLU. Keeps NaN.
+template <typename Real>
+PF_HOST_DEVICE Real Rectify(Activation activation, Real value) {
+  const Real most = activation == Activation::kRelu6 ? 6 : INFINITY;
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Real) == 4) {
+    // Half the instructions of the comparisons.
+    asm("max.NaN.f32 %0, %0, 0f00000000; min.NaN.f32 %0, %0, %1;"
+        : "+f"(value)
+        : "f"(most));
+    return value;
+  }
+#endif
+  return value < 0 ? 0 : (value > most ? most : value);
+}
+
 // Keeps NaN. Leaves the value as it is for an activation that is not pointwise.
 template <typename Real>
 PF_HOST_DEVICE Real Activate(Activation activation, Real value) {
   switch (activation) {
     case Activation::kRelu:
-      return value < 0 ? 0 : value;
+    case Activation::kRelu6:
+      return Rectify(activation, value);
     case Activation::kSigmoid:
       return 1 / (1 + std::exp(-value));
     case Activation::kTanh:

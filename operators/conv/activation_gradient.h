@@ -44,6 +44,8 @@ struct ActivationGradientTask {
     switch (activation) {
       case Activation::kRelu:
         return y <= 0 ? 0 : dy;
+      case Activation::kRelu6:
+        return y <= 0 || y >= 6 ? 0 : dy;
       case Activation::kSigmoid:
         return dy * y * (1 - y);
       case Activation::kTanh:

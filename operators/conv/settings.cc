@@ -88,7 +88,8 @@ std::vector<ArgSpec> ConvArgSpecs(ConvKind kind) {
       {"activation", kString,
        kind.gradient
            ? "Must be `identity`: ConvActivationGradient handles the others."
-           : "Applied after the bias: `identity`, `relu`, `sigmoid`, `tanh`, "
+           : "Applied after the bias: `identity`, `relu`, `relu6`, `sigmoid`, "
+             "`tanh`, "
              "`silu`, or `softmax` or `logsoftmax` over the channels of each "
              "position.",
        "identity"});

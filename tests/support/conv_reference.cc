@@ -107,6 +107,7 @@ void ApplyActivation(Activation activation, const std::vector<size_t>& indices,
     const double sigmoid = 1 / (1 + std::exp(-z));
     const double results[] = {z,
                               z < 0 ? 0 : z,
+                              std::clamp(z, 0.0, 6.0),
                               sigmoid,
                               std::tanh(z),
                               z * sigmoid,
@@ -114,7 +115,7 @@ void ApplyActivation(Activation activation, const std::vector<size_t>& indices,
                               z - std::log(total)};
     out.values[i] = results[static_cast<int>(activation)];
     if (!IsPointwise(activation)) out.sizes[i] += largest_size;
-    if (activation > Activation::kRelu) out.sizes[i] += std::abs(out.values[i]);
+    if (!IsClamp(activation)) out.sizes[i] += std::abs(out.values[i]);
   }
 }
 
@@ -228,7 +229,7 @@ void RandomizePasses(Random& random, ConvProblem& problem) {
     problem.bias = !random.OneIn(3);
     problem.residual = random.OneIn(5);
     if (random.OneIn(3)) {
-      problem.activation = static_cast<Activation>(random.Between(1, 6));
+      problem.activation = static_cast<Activation>(random.Between(1, 7));
     }
     return;
   }

@@ -49,19 +49,27 @@ struct PointwiseStep {
   std::optional<TensorId> operand;
 };
 
+std::optional<cudnnPointwiseMode_t> ModeOf(Activation activation) {
+  switch (activation) {
+    case Activation::kRelu:
+      return CUDNN_POINTWISE_RELU_FWD;
+    case Activation::kSigmoid:
+      return CUDNN_POINTWISE_SIGMOID_FWD;
+    case Activation::kTanh:
+      return CUDNN_POINTWISE_TANH_FWD;
+    case Activation::kSilu:
+      return CUDNN_POINTWISE_SWISH_FWD;
+    default:
+      return std::nullopt;
+  }
+}
+
 // In the order that cuDNN's precompiled fusion expects.
 std::vector<PointwiseStep> EpilogueSteps(const ConvProblem& problem) {
-  // Indexed by Activation.
-  constexpr std::array kModes = {
-      CUDNN_POINTWISE_IDENTITY, CUDNN_POINTWISE_RELU_FWD,
-      CUDNN_POINTWISE_SIGMOID_FWD, CUDNN_POINTWISE_TANH_FWD,
-      CUDNN_POINTWISE_SWISH_FWD};
   std::vector<PointwiseStep> steps;
   if (problem.residual) steps.push_back({CUDNN_POINTWISE_ADD, kResidual});
   if (problem.bias) steps.push_back({CUDNN_POINTWISE_ADD, kBias});
-  if (problem.activation != Activation::kIdentity) {
-    steps.push_back({kModes[static_cast<size_t>(problem.activation)]});
-  }
+  if (const auto mode = ModeOf(problem.activation)) steps.push_back({*mode});
   return steps;
 }
 
@@ -194,6 +202,10 @@ class OperationBuilder {
 };
 
 }  // namespace
+
+bool CanDescribe(Activation activation) {
+  return activation == Activation::kIdentity || ModeOf(activation).has_value();
+}
 
 StatusOr<std::vector<CudnnDescriptor>> DescribeOperations(
     const ConvProblem& problem, DataType compute_type) {

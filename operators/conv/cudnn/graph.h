@@ -11,6 +11,8 @@
 
 namespace portafilter {
 
+bool CanDescribe(Activation activation);
+
 // The operations in order, summing in `compute_type`. Needs no GPU.
 StatusOr<std::vector<CudnnDescriptor>> DescribeOperations(
     const ConvProblem& problem, DataType compute_type);

@@ -191,8 +191,8 @@ class CudnnEngines final : public ConvSolver {
     if (problem.pass_count() != 1 || problem.has_bias_gradient()) {
       return Unsupported("it takes one convolution pass at a time");
     }
-    if (!IsPointwise(problem.activation)) {
-      return Unsupported("it fuses no softmax");
+    if (!CanDescribe(problem.activation)) {
+      return Unsupported("it does not fuse that activation");
     }
     const auto& axes = problem.geometry.axes;
     if (problem.dgrad() && problem.has_epilogue() &&

@@ -20,7 +20,7 @@ ConvProblem RandomPartOf(const Layer& layer, Random& random) {
     ConvProblem problem = layer.Forward();
     problem.bias = !random.OneIn(3);
     problem.activation =
-        static_cast<Activation>(random.OneIn(2) ? 0 : random.Between(1, 6));
+        static_cast<Activation>(random.OneIn(2) ? 0 : random.Between(1, 7));
     return problem;
   }
   ConvProblem problem = layer.Backward();
@@ -252,12 +252,14 @@ TEST_P(ConvTest, AccumulationStartsFromZeroAndSparesTheInputGradient) {
   EXPECT_EQ(net.Fetch("db"), (Values{7, 8}));
 }
 
-TEST_P(ConvTest, ReluKeepsNan) {
+TEST_P(ConvTest, BothRelusKeepNan) {
   TestNet net(device());
-  net.Feed("X", {2, 1, 1}, {NAN, -1});
+  net.Feed("X", {3, 1, 1}, {NAN, -1, 7});
   net.Feed("W", {1, 1, 1}, {1});
   ASSERT_OK(net.Run(Op("Conv", "X,W", "Y", "kernels=[1] activation=relu")));
-  EXPECT_TRUE(AllNear(net.Fetch("Y"), {NAN, 0}, 0));
+  EXPECT_TRUE(AllNear(net.Fetch("Y"), {NAN, 0, 7}, 0));
+  ASSERT_OK(net.Run(Op("Conv", "X,W", "Y", "kernels=[1] activation=relu6")));
+  EXPECT_TRUE(AllNear(net.Fetch("Y"), {NAN, 0, 6}, 0));
 }
 
 }  // namespace

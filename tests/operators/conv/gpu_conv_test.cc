@@ -181,9 +181,9 @@ TEST_F(GpuConvTest, AFilterGradientHonoursUnequalPads) {
                            "wgrad f64 nhwc n1 c8 k1 i7x5 o3x7 f4x4 s3x1 p1x2",
                            "wgrad f16 nhwc n2 c32 k32 i8x8 o4x4 f3x3 s2x2"}) {
     for (const bool tensor_cores : {false, true}) {
-      ASSERT_OK_AND_ASSIGN(
-          const ConvRequest request,
-          rig::MakeRequest(*ParseProblem(text), {.tensor_cores = tensor_cores}));
+      ASSERT_OK_AND_ASSIGN(const ConvRequest request,
+                           rig::MakeRequest(*ParseProblem(text),
+                                            {.tensor_cores = tensor_cores}));
       ASSERT_OK_AND_ASSIGN(const ChosenPlan chosen,
                            GpuSelector().planner().ByRule(request));
       EXPECT_TRUE(ComputesCorrectly(request, chosen.plan, 0)) << chosen.choice;

@@ -25,9 +25,9 @@ template <typename Real, int N>
 __device__ __forceinline__ void ActivateAll(Activation activation,
                                             Real (&values)[N]) {
   if (activation == Activation::kIdentity) return;
-  if (activation == Activation::kRelu) {
+  if (IsClamp(activation)) {
 #pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = values[i] < 0 ? 0 : values[i];
+    for (int i = 0; i < N; ++i) values[i] = Rectify(activation, values[i]);
     return;
   }
 #pragma unroll

@@ -19,7 +19,7 @@ void AddPlan(const ConvRequest& request, const Layer& layer, int filters,
   const bool whole = layer.planar ? layer.width.wide % 2 == 0
                                   : layer.filters % kPerVector<T> == 0;
   const bool staged = !whole || !layer.aligned || problem.residual ||
-                      problem.activation > Activation::kRelu;
+                      !IsClamp(problem.activation);
   const size_t filter_bytes = size_t{4} * kWordsPerStep * steps * filters;
   const size_t shared_bytes =
       filter_bytes + sizeof(int2) * 4 * (steps + 1) + windows.bytes() +

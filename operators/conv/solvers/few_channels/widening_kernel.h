@@ -156,12 +156,14 @@ __device__ __forceinline__ void Store(const Task<T>& task,
   const Layer& layer = task.layer;
   const int lane = threadIdx.x % kWarpSize;
   const int64_t start = origin.sample * layer.filters * layer.wide_positions;
-  const bool plain =
-      task.residual == nullptr && task.activation <= Activation::kRelu;
-  if (plain && task.activation == Activation::kRelu) {
+  const bool plain = task.residual == nullptr && IsClamp(task.activation);
+  if (plain && task.activation != Activation::kIdentity) {
 #pragma unroll
     for (int i = 0; i < kStrips * kFragments; ++i) {
-      ActivateAll(Activation::kRelu, sums[i / kFragments][i % kFragments]);
+#pragma unroll
+      for (float& sum : sums[i / kFragments][i % kFragments]) {
+        sum = Rectify(task.activation, sum);
+      }
     }
   }
   if (!task.staged) {

@@ -24,7 +24,7 @@ TEST_F(CudnnGraphTest, AcceptsEveryPassThatWeDescribe) {
     ConvProblem problem = RandomProblem(random);
     problem =
         problem.wgrad ? problem.OnlyFilterGradient() : problem.OnlyDataPass();
-    if (problem.pass_count() == 0 || !IsPointwise(problem.activation) ||
+    if (problem.pass_count() == 0 || !CanDescribe(problem.activation) ||
         !CheckCudnnPadding(problem.geometry, false).ok()) {
       continue;
     }
