@@ -35,24 +35,62 @@ struct Task {
   T* gradient;
 };
 
+// How many aligned vectors a plane may touch.
+template <int N>
+__host__ __device__ int64_t VectorsPerPlane(int64_t positions) {
+  return positions % N == 0 ? positions / N : (positions + 2 * N - 2) / N;
+}
+
+// The part of an aligned vector of the tensor that lies in the plane which
+// starts at `start`, and zeros for the rest.
+template <typename T, int N>
+__device__ __forceinline__ Packed<T, N> LoadWithin(const Task<T>& task,
+                                                   int64_t start,
+                                                   int64_t vector) {
+  const int64_t first = (start & -N) + vector * N;
+  const int64_t end = start + task.positions;
+  if (first >= start && first + N <= end) {
+    return Packed<T, N>::Load(task.values + first);
+  }
+  Packed<T, N> packed = {};
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    if (first + j >= start && first + j < end)
+      packed[j] = task.values[first + j];
+  }
+  return packed;
+}
+
 // A block sums its part of one channel.
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads) SumPlanes(Task<T> task) {
-  const int64_t per_plane = task.positions / N;
+  constexpr int kAtOnce = 4;
+  const int64_t per_plane = VectorsPerPlane<N>(task.positions);
   const int64_t vectors = task.batch * per_plane;
   const int64_t per_part = CeilDiv(vectors, gridDim.y);
   const int64_t end = std::min(vectors, (blockIdx.y + 1) * per_part);
-  const T* first_plane = task.values + blockIdx.x * task.positions;
+  const int64_t sample_stride = task.channels * task.positions;
+  const int64_t start_step = kThreads / per_plane * sample_stride;
+  const int64_t vector_step = kThreads % per_plane;
+  int64_t i = blockIdx.y * per_part + threadIdx.x;
+  int64_t start = i / per_plane * sample_stride + blockIdx.x * task.positions;
+  int64_t vector = i % per_plane;
   Accumulator<T> sum = 0;
-#pragma unroll 4
-  for (int64_t i = blockIdx.y * per_part + threadIdx.x; i < end;
-       i += kThreads) {
-    const int64_t sample = i / per_plane;
-    const auto packed = Packed<T, N>::Load(
-        first_plane + sample * task.channels * task.positions +
-        (i - sample * per_plane) * N);
+  while (i < end) {
+    Packed<T, N> loaded[kAtOnce] = {};
 #pragma unroll
-    for (int j = 0; j < N; ++j) sum += packed[j];
+    for (Packed<T, N>& packed : loaded) {
+      if (i < end) packed = LoadWithin<T, N>(task, start, vector);
+      i += kThreads;
+      start += start_step;
+      vector += vector_step;
+      if (vector >= per_plane) {
+        vector -= per_plane;
+        start += sample_stride;
+      }
+    }
+#pragma unroll
+    for (int j = 0; j < kAtOnce * N; ++j) sum += loaded[j / N][j % N];
   }
   sum = SumOverBlock(sum);
   if (threadIdx.x == 0) task.Store(blockIdx.x, sum);
@@ -102,10 +140,12 @@ ConvPlan MakePlan(const ConvRequest& request, bool planar) {
     shape.block.y = kThreads / shape.block.x;
     loads = rows / shape.block.y;
   }
+  // Many short blocks even out the last wave.
+  const size_t blocks = size_t{kBlocksPerMultiprocessor} * (planar ? 4 : 1) *
+                        request.gpu.multiprocessors;
   const size_t part_bytes = layout.channels * sizeof(Accumulator<T>);
   const auto parts = std::max<size_t>(
-      1, std::min<size_t>({size_t{kBlocksPerMultiprocessor} *
-                               request.gpu.multiprocessors / shape.grid.x,
+      1, std::min<size_t>({blocks / shape.grid.x,
                            static_cast<size_t>(loads / kLeastLoads),
                            request.policy.effective_limit() / part_bytes}));
   shape.grid.y = parts;
@@ -148,9 +188,11 @@ class BiasGradient final : public SingleCandidateSolver {
     const Layout layout = problem.layout(problem.sums);
     const bool planar = layout.channel_stride() > 1 || layout.channels == 1;
     return DispatchFloat(problem.type, [&]<typename T>(T) {
+      // Short planes are mostly edges.
       const bool wide =
           problem.alignment == kMaxAlignment &&
-          (planar ? layout.positions : layout.channels) % kPerVector<T> == 0;
+          ((planar ? layout.positions : layout.channels) % kPerVector<T> == 0 ||
+           (planar && layout.positions > kWarpSize * kPerVector<T>));
       return wide ? MakePlan<T, kPerVector<T>>(request, planar)
                   : MakePlan<T, 1>(request, planar);
     });
