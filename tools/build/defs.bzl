@@ -26,7 +26,7 @@ def pf_library(name, copts = [], **kwargs):
 def pf_binary(name, copts = [], **kwargs):
     native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
 
-def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], **kwargs):
+def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], hopper = False, **kwargs):
     """A library that needs the CUDA toolkit.
 
     Args:
@@ -34,6 +34,7 @@ def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], **kwargs):
       srcs: .cu files go to nvcc, and the rest to the C++ compiler.
       hdrs: Public headers.
       deps: Libraries. The CUDA runtime is added.
+      hopper: Builds the kernels for compute capability 9.0 alone.
       **kwargs: As for cc_library.
     """
     deps = deps + ["@cuda//:runtime"]
@@ -45,6 +46,7 @@ def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], **kwargs):
             srcs = kernels,
             hdrs = hdrs + [s for s in srcs if s.endswith(".h")],
             deps = deps,
+            hopper = hopper,
             target_compatible_with = NEEDS_CUDA,
             testonly = kwargs.get("testonly"),
             visibility = ["//visibility:private"],
@@ -75,7 +77,7 @@ _EMULATED_COPTS = [
 def _emulated(labels):
     return [(x if ":" in x else x + ":" + x.split("/")[-1]) + "_emulated" for x in labels]
 
-def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], **kwargs):
+def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], hopper = False, **kwargs):
     """Kernels of our own: NAME for the GPU, and NAME_emulated for tests.
 
     Args:
@@ -84,9 +86,10 @@ def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], *
       hdrs: Public headers.
       deps: Libraries that are free of CUDA.
       kernel_deps: Other pf_kernel_library targets.
+      hopper: As for pf_cuda_library.
       **kwargs: As for cc_library.
     """
-    pf_cuda_library(name = name, srcs = srcs, hdrs = hdrs, deps = deps + kernel_deps, **kwargs)
+    pf_cuda_library(name = name, srcs = srcs, hdrs = hdrs, deps = deps + kernel_deps, hopper = hopper, **kwargs)
     kernels = [s for s in srcs if s.endswith(".cu")]
     for kernel in kernels:
         native.genrule(

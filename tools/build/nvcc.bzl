@@ -17,12 +17,16 @@ _FLAGS = [
 # driver build the kernels for later ones.
 _ARCHITECTURES = ["-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]"]
 
+# Warpgroup instructions exist on this one architecture, and on no later one.
+_HOPPER = ["-gencode=arch=compute_90a,code=sm_90a"]
+
 def _nvcc_objects(ctx):
     headers = cc_common.merge_cc_infos(cc_infos = [d[CcInfo] for d in ctx.attr.deps]).compilation_context
     objects = []
     for source in ctx.files.srcs:
         output = ctx.actions.declare_file("_objs/%s/%s.pic.o" % (ctx.label.name, source.basename))
-        args = ctx.actions.args().add_all(["-c", source, "-o", output] + _FLAGS + _ARCHITECTURES)
+        args = ctx.actions.args().add_all(["-c", source, "-o", output] + _FLAGS)
+        args.add_all(_HOPPER if ctx.attr.hopper else _ARCHITECTURES)
         args.add("-ccbin", find_cpp_toolchain(ctx).compiler_executable)
         if ctx.var["COMPILATION_MODE"] == "opt":
             args.add("-DNDEBUG")
@@ -46,6 +50,7 @@ nvcc_objects = rule(
     attrs = {
         "deps": attr.label_list(providers = [CcInfo]),
         "hdrs": attr.label_list(allow_files = True),
+        "hopper": attr.bool(),
         "srcs": attr.label_list(allow_files = [".cu"]),
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
         "_compiler": attr.label(default = "@cuda//:compiler"),

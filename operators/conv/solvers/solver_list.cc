@@ -15,6 +15,7 @@
 #include "operators/conv/solvers/split_passes.h"
 #include "operators/conv/solvers/staging/via_nchw.h"
 #include "operators/conv/solvers/staging/via_nhwc.h"
+#include "operators/conv/solvers/warpgroup/warpgroup.h"
 
 namespace portafilter {
 
@@ -25,13 +26,14 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &DepthwiseLineSolver(),
       &DepthwiseStripSolver(),
       &DepthwiseBandSolver(),
+      &ViaNchwSolver(),
       &NarrowGroupsSolver(),
       &FewChannelsSolver(),
+      &WarpgroupSolver(),
       &PatchesSolver(),
 
       // NVIDIA's libraries, and what makes a problem suit them or the above.
       &ViaNhwcSolver(),
-      &ViaNchwSolver(),
       &BatchSplitSolver(),
       &SplitPassesSolver(),
       &PointwiseSolver(),

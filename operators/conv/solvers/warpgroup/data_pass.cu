@@ -1,0 +1,232 @@
+#include <optional>
+
+#include "core/cuda/launch.h"
+#include "operators/conv/solvers/warpgroup/data_kernel.h"
+#include "operators/conv/solvers/warpgroup/data_weights.h"
+#include "operators/conv/solvers/warpgroup/passes.h"
+
+namespace portafilter::warpgroup {
+namespace {
+
+constexpr int kMostLogSteps = 2;
+
+// Either data pass, as a window that sweeps over the side that is read.
+struct Form {
+  Window window;
+  Source source;
+  Target target;
+};
+
+// A data gradient is a convolution at stride one, from Y to the phases of X.
+Status Reverse(const ConvAxis& axis, ConvAxis& window, Target::Axis& target) {
+  if (axis.stride > 1 && axis.reach() != axis.kernel) {
+    return Unsupported("an axis has both a stride and dilation");
+  }
+  if (axis.stride > kMostPhases) return Unsupported("the stride is too large");
+  const int64_t first_cell = FloorDiv(axis.pad, axis.stride);
+  const int64_t shift = axis.pad - first_cell * axis.stride;
+  window = {.in = axis.out,
+            .out = CeilDiv(axis.in + shift, axis.stride),
+            .kernel = CeilDiv(axis.kernel, axis.stride),
+            .dilation = axis.dilation};
+  window.pad = window.reach() - 1 - first_cell;
+  target.phases = static_cast<int>(axis.stride);
+  target.shift = static_cast<int>(shift);
+  return OkStatus();
+}
+
+Status DescribeColumns(const ConvProblem& problem, Target& target) {
+  const auto& [depth, height, width] = target.axes;
+  const int phases = depth.phases * height.phases * width.phases;
+  if (phases > kMostPhases) return Unsupported("the strides are too large");
+  for (int p = 0; p < phases; ++p) {
+    const int row = p / width.phases;
+    target.phase_positions[p] =
+        (row / height.phases * height.size + row % height.phases) * width.size +
+        p % width.phases;
+  }
+  const Layout layout = problem.layout(problem.writes);
+  target.group_channels =
+      static_cast<int>(layout.channels / problem.geometry.groups);
+  target.group_columns = target.group_channels * phases;
+  target.sample_stride = layout.channels * layout.positions;
+  target.channel_stride = layout.channel_stride();
+  target.position_stride = layout.position_stride();
+  target.inner_columns =
+      Divisor(problem.order == Order::kNhwc ? target.group_channels : phases);
+  return OkStatus();
+}
+
+StatusOr<Form> FormOf(const ConvProblem& problem) {
+  const ConvGeometry& g = problem.geometry;
+  Form form = {g.axes,
+               Source(problem, problem.fprop() ? Side::kX : Side::kY),
+               {.activation = problem.activation}};
+  for (int a = 0; a < 3; ++a) {
+    const ConvAxis& axis = g.axes[a];
+    form.target.axes[a] = {
+        static_cast<int>(problem.fprop() ? axis.out : axis.in), 1, 0};
+    if (problem.dgrad()) {
+      PF_RETURN_IF_ERROR(Reverse(axis, form.window[a], form.target.axes[a]));
+    }
+  }
+  PF_RETURN_IF_ERROR(CheckWindow(form.window, g.batch));
+  PF_RETURN_IF_ERROR(DescribeColumns(problem, form.target));
+  return form;
+}
+
+Target::Run WidestRun(const ConvProblem& problem, const DataTask& task) {
+  if (problem.order == Order::kNhwc) return Target::Run::kVectorOfColumns;
+  const auto values =
+      static_cast<int>(problem.alignment / SizeOf(problem.type));
+  const Target::Axis& width = task.target.axes[2];
+  if (task.target.group_columns == task.target.group_channels) {
+    const bool whole = task.sweep.axes[0].period % kQuad == 0 &&
+                       task.sweep.run_cells % kQuad == 0;
+    return whole && values >= kQuad ? Target::Run::kFourRows
+                                    : Target::Run::kValue;
+  }
+  return (width.size | width.phases | width.shift | values) % 2 == 0
+             ? Target::Run::kTwoColumns
+             : Target::Run::kValue;
+}
+
+double EstimateClocks(const DataTask& task, int tiles, int columns, int element,
+                      const GpuInfo& gpu) {
+  constexpr double kLoadLatency = 1100;
+  constexpr double kQuadsAtOnce = 4 * kLoaders;
+  constexpr double kStoredBytesPerClock = 40;
+  constexpr double kClocksPerJob = 1000;
+  const int chunks = 2 << task.log_steps;
+  double stage =
+      StageClocks(tiles, columns, task.sweep.band_taps << task.log_steps, 1,
+                  task.weight_bytes + chunks * task.slots.count * kSlotBytes,
+                  task.ring.stages);
+  if (task.source.access != Source::Access::kChannelsLast) {
+    stage = std::max(
+        stage, kLoadLatency *
+                   std::ceil(chunks * task.slots.quads.value() / kQuadsAtOnce));
+  }
+  const double job =
+      stage * task.sweep.bands * task.channel_blocks + kClocksPerJob +
+      task.sweep.tile_cells * columns * element / kStoredBytesPerClock;
+  return CeilDiv(task.jobs, gpu.multiprocessors) * job;
+}
+
+// Nothing if it does not fit.
+std::optional<DataTask> MakeTask(const ConvRequest& request, const Form& form,
+                                 const Sweep& sweep, int columns,
+                                 int log_steps) {
+  const ConvProblem& problem = request.problem;
+  DataTask task = {.sweep = sweep,
+                   .source = form.source,
+                   .target = form.target,
+                   .log_steps = log_steps};
+  task.target.run = WidestRun(problem, task);
+  const int chunks = 2 << log_steps;
+  task.slots =
+      Slots(sweep.slots,
+            form.window[2].stride *
+                (task.target.run == Target::Run::kFourRows ? kQuad : 1),
+            problem.order == Order::kNhwc ? chunks : 1);
+  task.channel_blocks = static_cast<int>(CeilDiv(
+      form.source.group_channels * SizeOf(problem.type), chunks * kSlotBytes));
+  task.weight_bytes = sweep.band_taps * chunks * columns * kSlotBytes;
+  task.ring = RingShape(task.weight_bytes + chunks * task.slots.chunk_bytes,
+                        request.gpu);
+  const int per_group = CeilDiv(task.target.group_columns, columns);
+  const int64_t column_tiles = per_group * problem.geometry.groups;
+  if (task.ring.stages < 2 || column_tiles * sweep.tiles > INT32_MAX / 2 ||
+      column_tiles * sweep.bands * task.channel_blocks * task.weight_bytes >
+          INT32_MAX) {
+    return std::nullopt;
+  }
+  task.column_tiles_per_group = Divisor(per_group);
+  task.column_tiles = Divisor(column_tiles);
+  task.jobs = static_cast<int>(column_tiles * sweep.tiles);
+  return task;
+}
+
+template <typename T>
+ConvPlan MakePlan(const ConvRequest& request, const DataTask& task, int columns,
+                  void (*kernel)(DataTask)) {
+  const ConvProblem& problem = request.problem;
+  const PackWeights<T> packer(problem, task, columns);
+  const size_t weight_bytes = packer.count() * kSlotBytes;
+  const LaunchShape shape = {
+      static_cast<unsigned>(std::min(task.jobs, request.gpu.multiprocessors)),
+      kThreads, task.ring.shared_bytes()};
+  return {weight_bytes + sizeof(float) * columns * task.column_tiles.value(),
+          [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
+            PackWeights<T> pack = packer;
+            pack.filter = static_cast<const T*>(buffers.w);
+            pack.packed = reinterpret_cast<uint32_t*>(launch.workspace);
+            if (problem.bias) {
+              pack.bias = static_cast<const T*>(buffers.bias);
+              pack.packed_bias =
+                  reinterpret_cast<float*>(launch.workspace + weight_bytes);
+            }
+            PF_RETURN_IF_ERROR(
+                LaunchForEachIndex(pack.count(), launch.stream, pack));
+            DataTask bound = task;
+            bound.source.values = problem.fprop() ? buffers.x : buffers.y;
+            bound.target.values = buffers.out;
+            bound.target.residual =
+                problem.residual ? buffers.residual : nullptr;
+            bound.weights = launch.workspace;
+            bound.bias = pack.packed_bias;
+            return Launch(kernel, shape, launch.stream, bound);
+          }};
+}
+
+template <typename T, typename S>
+void AddTilings(const ConvRequest& request, const Form& form,
+                std::vector<Tiling>& tilings) {
+  constexpr int kTileCells = 16 * kMultiplyingWarps * S::kTiles;
+  for (const int rows : BandHeights(form.window[1].kernel)) {
+    const Sweep sweep = MakeSweep(form.window, request.problem.geometry.batch,
+                                  kTileCells, rows);
+    for (int log_steps = 1; log_steps <= kMostLogSteps; ++log_steps) {
+      const auto task = MakeTask(request, form, sweep, S::kColumns, log_steps);
+      if (!task) continue;
+      tilings.push_back(
+          {{StrCat(kTileCells, "x", S::kColumns, "r", rows, "s",
+                   1 << log_steps),
+            MakePlan<T>(request, *task, S::kColumns, DataKernel<T, S>)},
+           EstimateClocks(*task, S::kTiles, S::kColumns, sizeof(T),
+                          request.gpu)});
+    }
+  }
+}
+
+}  // namespace
+
+StatusOr<std::vector<Tiling>> DataTilings(const ConvRequest& request) {
+  const ConvProblem& problem = request.problem;
+  const ConvGeometry& g = problem.geometry;
+  if (!IsClamp(problem.activation)) {
+    return Unsupported("it fuses no activation but ReLU");
+  }
+  if (problem.order == Order::kNchw && problem.residual) {
+    return Unsupported("it fuses a residual only channels-last");
+  }
+  if (problem.order == Order::kNhwc &&
+      (problem.alignment < kSlotBytes ||
+       (g.group_channels() | g.group_filters()) * SizeOf(problem.type) %
+               kSlotBytes !=
+           0)) {
+    return Unsupported("the channels are not whole, aligned vectors");
+  }
+  PF_ASSIGN_OR_RETURN(const Form form, FormOf(problem));
+  std::vector<Tiling> tilings;
+  DispatchWordType(problem.type, [&]<typename T>(T) {
+    AddTilings<T, Sums<2, 128>>(request, form, tilings);
+    AddTilings<T, Sums<2, 160>>(request, form, tilings);
+    AddTilings<T, Sums<2, 96>>(request, form, tilings);
+    AddTilings<T, Sums<4, 64>>(request, form, tilings);
+    AddTilings<T, Sums<4, 32>>(request, form, tilings);
+  });
+  return tilings;
+}
+
+}  // namespace portafilter::warpgroup

@@ -1,0 +1,207 @@
+#include <numeric>
+#include <optional>
+
+#include "core/cuda/launch.h"
+#include "operators/conv/solvers/common/results.h"
+#include "operators/conv/solvers/warpgroup/filter_kernel.h"
+#include "operators/conv/solvers/warpgroup/passes.h"
+
+namespace portafilter::warpgroup {
+namespace {
+
+// Adds up the parts of one filter and row, in a fixed order.
+template <typename T>
+struct ReduceRows {
+  __device__ void operator()(int64_t index) const {
+    const auto [filter, row] = rows.Divide(static_cast<int>(index));
+    const auto [octet, tap] = taps.Divide(row / kOctet);
+    const int channel = octet * kOctet + row % kOctet;
+    if (channel >= channels) return;
+    float sum = 0;
+#pragma unroll 8
+    for (int part = 0; part < parts; ++part)
+      sum += partials[part * count + index];
+    blend.Store(sum,
+                gradient + (filter * channels + channel) * taps.value() + tap);
+  }
+
+  Divisor rows, taps;
+  int channels, parts;
+  int64_t count;
+  Blend blend;
+  const float* partials;
+  T* gradient;
+};
+
+int64_t PartialsOfOnePart(const FilterTask& task) {
+  return int64_t{task.y.channels} * task.units * kOctet;
+}
+
+// With room for db.
+size_t BytesOfOnePart(const FilterTask& task) {
+  return sizeof(float) * (PartialsOfOnePart(task) +
+                          int64_t{task.y.channels} * task.row_tiles.value());
+}
+
+int BlocksOfOnePart(const FilterTask& task) {
+  return task.row_tiles.value() * task.column_tiles.value();
+}
+
+int Parts(const FilterTask& task) {
+  return CeilDiv(task.sweep.tiles, task.tiles_per_part);
+}
+
+// Nothing if it does not fit.
+std::optional<FilterTask> MakeTask(const ConvRequest& request,
+                                   const Sweep& sweep, int units, int columns) {
+  const ConvProblem& problem = request.problem;
+  const ConvGeometry& g = problem.geometry;
+  const auto element = static_cast<int>(SizeOf(problem.type));
+  FilterTask task = {.sweep = sweep,
+                     .x = Source(problem, Side::kX),
+                     .y = Source(problem, Side::kY),
+                     .slots = Slots(sweep.slots, g.width().stride, 1),
+                     .taps = Divisor(g.taps()),
+                     .band_taps = Divisor(sweep.band_taps),
+                     .bands = Divisor(sweep.bands)};
+  const int64_t whole_bytes = std::gcd<int64_t, int64_t>(
+      problem.alignment,
+      element * std::gcd<int64_t, int64_t>(g.y_positions(), sweep.run_cells));
+  if (whole_bytes < 4) return std::nullopt;
+  task.y_copy_bytes = whole_bytes == 16 ? 16 : 4;
+
+  task.units = CeilDiv(task.x.group_channels, kOctet) * task.taps.value();
+  task.slabs = std::min(
+      CeilDiv(units - std::gcd(units, sweep.band_taps), sweep.band_taps) + 1,
+      task.units / sweep.band_taps);
+  // An odd number of quads puts the rows of floats in different banks.
+  task.slab_bytes = element == 2 ? task.slots.chunk_bytes
+                                 : kOctet * element * (sweep.slots | kQuad);
+  task.slab_copies = Divisor(
+      sweep.slots / (task.x.access == Source::Access::kQuads ? kQuad : 1));
+  task.reaches_at = columns * sweep.tile_cells * element;
+  task.slabs_at = task.reaches_at + sweep.tile_cells * sizeof(uint2);
+  task.ring = RingShape(task.slabs_at + int64_t{task.slabs} * task.slab_bytes,
+                        request.gpu);
+  if (task.ring.stages < 2) return std::nullopt;
+  task.row_tiles = Divisor(CeilDiv(task.units, units));
+  task.column_tiles_per_group =
+      Divisor(CeilDiv(task.y.group_channels, columns));
+  task.column_tiles = Divisor(task.column_tiles_per_group.value() * g.groups);
+  return task;
+}
+
+// Shares the tiles out among parts, and returns the clocks that they take.
+double ChooseParts(const ConvRequest& request, int row_tiles, int columns,
+                   FilterTask& task) {
+  constexpr int kMostWaves = 4;
+  // Tensor cores truncate as they add, which tells in very long sums.
+  constexpr int kMostSteps = 1 << 13;
+  constexpr double kClocksPerBlock = 5000;
+  constexpr double kPartialsPerClock = 400;
+  const Sweep& sweep = task.sweep;
+  const auto element = static_cast<int>(SizeOf(request.problem.type));
+  const int steps = sweep.tile_cells * element / kStepBytes;
+  const int conflicts = element == 4 ? std::gcd(sweep.axes[2].stride, 4) : 1;
+  const double stage =
+      StageClocks(row_tiles, columns, steps, conflicts,
+                  task.slabs_at + task.slabs * sweep.slots * kOctet * element,
+                  task.ring.stages);
+  const int slots = request.gpu.multiprocessors;
+  const auto most = static_cast<int>(std::clamp<size_t>(
+      request.policy.effective_limit() / BytesOfOnePart(task), 1, sweep.tiles));
+  const int least = std::min(most, CeilDiv(sweep.tiles, kMostSteps / steps));
+  const int least_waves =
+      static_cast<int>(CeilDiv(int64_t{least} * BlocksOfOnePart(task), slots));
+  double best = 0;
+  for (int waves = least_waves; waves < least_waves + kMostWaves; ++waves) {
+    const int parts = static_cast<int>(std::clamp<int64_t>(
+        int64_t{waves} * slots / BlocksOfOnePart(task), least, most));
+    const int tiles = CeilDiv(sweep.tiles, parts);
+    const double clocks =
+        CeilDiv(int64_t{parts} * BlocksOfOnePart(task), slots) *
+            (tiles * stage + kClocksPerBlock) +
+        parts * PartialsOfOnePart(task) / kPartialsPerClock;
+    if (best > 0 && clocks >= best) continue;
+    best = clocks;
+    task.tiles_per_part = tiles;
+  }
+  return best;
+}
+
+template <typename T>
+ConvPlan MakePlan(const ConvProblem& problem, const FilterTask& task,
+                  void (*kernel)(FilterTask)) {
+  const int64_t count = PartialsOfOnePart(task);
+  const int parts = Parts(task);
+  const LaunchShape shape = {
+      static_cast<unsigned>(parts * BlocksOfOnePart(task)), kThreads,
+      task.ring.shared_bytes()};
+  return {
+      parts * BytesOfOnePart(task),
+      [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
+        FilterTask bound = task;
+        bound.x.values = buffers.x;
+        bound.y.values = buffers.y;
+        bound.partials = reinterpret_cast<float*>(launch.workspace);
+        if (problem.has_bias_gradient()) {
+          bound.bias_partials = bound.partials + parts * count;
+        }
+        PF_RETURN_IF_ERROR(Launch(kernel, shape, launch.stream, bound));
+        PF_RETURN_IF_ERROR(LaunchForEachIndex(
+            count, launch.stream,
+            ReduceRows<T>{Divisor(task.units * kOctet), task.taps,
+                          task.x.group_channels, parts, count, Blend(problem),
+                          bound.partials, static_cast<T*>(buffers.dw)}));
+        if (!problem.has_bias_gradient()) return OkStatus();
+        return ReducePartials(problem, bound.bias_partials,
+                              parts * task.row_tiles.value(), task.y.channels,
+                              task.y.channels, buffers.db, launch.stream);
+      }};
+}
+
+template <typename T, typename S>
+void AddTilings(const ConvRequest& request, std::vector<Tiling>& tilings) {
+  constexpr int kUnits = FilterJob<S>::kUnits;
+  const ConvGeometry& g = request.problem.geometry;
+  for (const int rows : BandHeights(g.height().kernel)) {
+    for (const int lines : {1, 2, 4, 8}) {
+      const int cells = lines * kLineBytes / sizeof(T);
+      auto task = MakeTask(request, MakeSweep(g.axes, g.batch, cells, rows),
+                           kUnits, S::kColumns);
+      if (!task) continue;
+      const double clocks = ChooseParts(request, S::kTiles, S::kColumns, *task);
+      tilings.push_back(
+          {{StrCat(kUnits * kOctet, "x", S::kColumns, "r", rows, "c", cells),
+            MakePlan<T>(request.problem, *task, FilterKernel<T, S>)},
+           clocks});
+    }
+  }
+}
+
+}  // namespace
+
+StatusOr<std::vector<Tiling>> FilterTilings(const ConvRequest& request) {
+  const ConvProblem& problem = request.problem;
+  const ConvGeometry& g = problem.geometry;
+  if (problem.order != Order::kNchw) {
+    return Unsupported("it takes a filter gradient only channels-first");
+  }
+  if (problem.sums == Side::kX) return Unsupported("it sums only Y");
+  if (problem.alignment < 4 ||
+      g.y_positions() * SizeOf(problem.type) % 4 != 0) {
+    return Unsupported("Y's planes are not whole, aligned words");
+  }
+  PF_RETURN_IF_ERROR(CheckWindow(g.axes, g.batch));
+  std::vector<Tiling> tilings;
+  DispatchWordType(problem.type, [&]<typename T>(T) {
+    AddTilings<T, Sums<2, 128>>(request, tilings);
+    AddTilings<T, Sums<2, 160>>(request, tilings);
+    AddTilings<T, Sums<2, 96>>(request, tilings);
+    AddTilings<T, Sums<4, 64>>(request, tilings);
+    AddTilings<T, Sums<4, 32>>(request, tilings);
+  });
+  return tilings;
+}
+
+}  // namespace portafilter::warpgroup

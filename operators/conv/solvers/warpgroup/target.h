@@ -1,0 +1,235 @@
+// Where the sums of a data pass go. A row of the product is a cell. A column is
+// a channel; in a strided data gradient it is a channel and a phase, which is
+// one of the stride's positions that the cell stands for.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_TARGET_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_TARGET_H_
+
+#include "operators/conv/solvers/common/words.h"
+#include "operators/conv/solvers/warpgroup/pipeline.h"
+#include "operators/conv/solvers/warpgroup/sweep.h"
+
+namespace portafilter::warpgroup {
+
+inline constexpr int kMostPhases = 32;
+
+struct Target {
+  // What one store holds. Rows and columns are dealt out to suit it.
+  enum class Run { kValue, kTwoColumns, kVectorOfColumns, kFourRows };
+
+  // Phase p of cell i is at position i * phases + p - shift.
+  struct Axis {
+    int size, phases, shift;
+  };
+  struct Column {
+    int channel, phase;
+  };
+
+  __device__ __forceinline__ Column ColumnAt(int column) const {
+    const auto [outer, inner] = inner_columns.Divide(column);
+    return run == Run::kVectorOfColumns ? Column{inner, outer}
+                                        : Column{outer, inner};
+  }
+
+  // Of the tile's cells, the one in row 8 (row % 2) + g of a warp's tile row
+  // / 2.
+  __device__ __forceinline__ int CellOfRow(int rows_per_thread, int row,
+                                           int g) const {
+    const int warp = (threadIdx.x - kLoaders) / kWarpSize;
+    return 8 * (warp * rows_per_thread + row / 4 * 4) +
+           (run == Run::kFourRows ? 4 * g + row % 4 : 8 * (row % 4) + g);
+  }
+
+  // The column that the product's column n stands for.
+  template <typename T>
+  __device__ __forceinline__ int DealtColumn(int n) const {
+    constexpr int kRun = kPerVector<T>;
+    if (run != Run::kVectorOfColumns) return n;
+    return n / (4 * kRun) * (4 * kRun) + n % 8 / 2 * kRun +
+           n % (4 * kRun) / 8 * 2 + n % 2;
+  }
+
+  void* values;
+  const void* residual;   // Only with kVectorOfColumns.
+  Activation activation;  // A clamp.
+  Run run;
+  Axis axes[3];
+  int group_channels, group_columns;
+  Divisor inner_columns;
+  int64_t sample_stride, channel_stride, position_stride;
+  int phase_positions[kMostPhases];
+};
+
+// One thread's part of a tile of the target.
+template <typename T, typename S>
+class TargetTile {
+ public:
+  __device__ __forceinline__ TargetTile(const Target& target,
+                                        const Sweep& sweep,
+                                        const Sweep::Tile& tile, int group,
+                                        int first_column)
+      : target_(target),
+        sweep_(sweep),
+        tile_(tile),
+        first_channel_(group * target.group_channels),
+        first_column_(first_column) {}
+
+  // `bias` has one value for each of the product's columns.
+  __device__ __forceinline__ void Start(const float* bias, S& sums) const {
+    if (target_.residual == nullptr) {
+      sums = {};
+    } else {
+      ForEachRun<kPerVector<T>>([&](int row, int i, int64_t at, bool inside) {
+        uint4 bits = {};
+        if (inside) {
+          bits = __ldg(reinterpret_cast<const uint4*>(
+              static_cast<const T*>(target_.residual) + at));
+        }
+        Packed<T, kPerVector<T>> values;
+        memcpy(static_cast<void*>(&values), &bits, sizeof(bits));
+#pragma unroll
+        for (int v = 0; v < kPerVector<T>; ++v) sums.at(row, i + v) = values[v];
+      });
+    }
+    if (bias == nullptr) return;
+#pragma unroll
+    for (int i = 0; i < kColumns; i += 2) {
+      const float2 pair = __ldg(reinterpret_cast<const float2*>(bias) + 2 * i +
+                                threadIdx.x % 4);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        sums.at(row, i) += pair.x;
+        sums.at(row, i + 1) += pair.y;
+      }
+    }
+  }
+
+  __device__ __forceinline__ void Finish(S& sums) const {
+    if (target_.activation != Activation::kIdentity) {
+#pragma unroll
+      for (auto& tile : sums.values) {
+#pragma unroll
+        for (float& value : tile) value = Rectify(target_.activation, value);
+      }
+    }
+    switch (target_.run) {
+      case Target::Run::kValue:
+        return StoreColumns<1>(sums);
+      case Target::Run::kTwoColumns:
+        return StoreColumns<2>(sums);
+      case Target::Run::kVectorOfColumns:
+        return StoreColumns<kPerVector<T>>(sums);
+      case Target::Run::kFourRows:
+        return StoreRows(sums);
+    }
+  }
+
+ private:
+  // Of one thread.
+  static constexpr int kRows = 2 * S::kTiles;
+  static constexpr int kColumns = S::kColumns / 4;
+
+  struct Row {
+    int64_t offset;
+    uint32_t phases;  // A bit for each that is inside.
+  };
+
+  __device__ __forceinline__ Row RowAt(int row) const {
+    const int index =
+        tile_.first +
+        target_.CellOfRow(kRows, row, threadIdx.x % kWarpSize / 4);
+    const Sweep::Cell cell = sweep_.Locate(index);
+    uint32_t phases = index < tile_.end ? 1 : 0;
+    int position = 0;
+    int pitch = 1;
+    int bits = 1;
+#pragma unroll
+    for (int a = 2; a >= 0; --a) {
+      const Target::Axis& axis = target_.axes[a];
+      const int first = cell.at[a] * axis.phases - axis.shift;
+      if (axis.phases > 1) {
+        const uint32_t inner = phases;
+        phases = 0;
+#pragma unroll 1
+        for (int p = 0; p < axis.phases; ++p) {
+          if (InRange(first + p, axis.size)) phases |= inner << (p * bits);
+        }
+      }
+      position += first * pitch;
+      pitch *= axis.size;
+      bits *= axis.phases;
+    }
+    return {cell.sample * target_.sample_stride +
+                first_channel_ * target_.channel_stride +
+                position * target_.position_stride,
+            phases};
+  }
+
+  // Calls visit(row, first of the thread's columns, offset, inside).
+  template <int kRun, typename Visit>
+  __device__ __forceinline__ void ForEachRun(const Visit& visit) const {
+    constexpr int kDealt = std::max(kRun, 2);
+    Row rows[kRows];
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) rows[row] = RowAt(row);
+#pragma unroll
+    for (int i = 0; i < kColumns; i += kRun) {
+      const int column = first_column_ + i / kDealt * 4 * kDealt +
+                         threadIdx.x % 4 * kDealt + i % kDealt;
+      const bool exists = column < target_.group_columns;
+      const auto [channel, phase] = target_.ColumnAt(exists ? column : 0);
+      const int64_t offset =
+          channel * target_.channel_stride +
+          target_.phase_positions[phase] * target_.position_stride;
+      const uint32_t bit = exists ? 1U << phase : 0;
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        visit(row, i, rows[row].offset + offset, (rows[row].phases & bit) != 0);
+      }
+    }
+  }
+
+  template <int kRun>
+  __device__ __forceinline__ void StoreColumns(S& sums) const {
+    ForEachRun<kRun>([&](int row, int i, int64_t at, bool inside) {
+      T* const to = static_cast<T*>(target_.values) + at;
+      if constexpr (kRun == 1) {
+        if (inside) *to = T(sums.at(row, i));
+      } else {
+        float values[kRun];
+#pragma unroll
+        for (int v = 0; v < kRun; ++v) values[v] = sums.at(row, i + v);
+        if (inside) StoreRounded(values, to);
+      }
+    });
+  }
+
+  __device__ __forceinline__ void StoreRows(S& sums) const {
+    const int first = first_column_ + threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int row = 0; row < kRows; row += 4) {
+      const Row start = RowAt(row);
+      const int columns = start.phases != 0 ? target_.group_columns - first : 0;
+      T* const to = static_cast<T*>(target_.values) + start.offset +
+                    first * target_.channel_stride;
+#pragma unroll
+      for (int i = 0; i < kColumns; ++i) {
+        const int column = i / 2 * 8 + i % 2;
+        const float values[] = {sums.at(row, i), sums.at(row + 1, i),
+                                sums.at(row + 2, i), sums.at(row + 3, i)};
+        if (column < columns) {
+          StoreRounded(values, to + column * target_.channel_stride);
+        }
+      }
+    }
+  }
+
+  const Target& target_;
+  const Sweep& sweep_;
+  Sweep::Tile tile_;
+  int first_channel_;
+  int first_column_;
+};
+
+}  // namespace portafilter::warpgroup
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_TARGET_H_
