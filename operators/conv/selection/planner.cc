@@ -164,6 +164,33 @@ Status ConvPlanner::ExplainRefusal(const ConvRequest& request,
       eligible.ok() ? "it has no candidate" : eligible.message());
 }
 
+// A rewrite takes all passes and the epilogue at once, so the rule meets it
+// before it has asked the kernels that take them one by one.
+bool ConvPlanner::EarlierKernelsPrefer(const ConvSolver& rewrite,
+                                       ConvRequest request) const {
+  const ConvProblem whole = request.problem.WithoutEpilogue();
+  const auto is_preferred = [&](const ConvProblem& pass) {
+    request.problem = pass;
+    for (const ConvSolver* solver : solvers_) {
+      if (solver == &rewrite) break;
+      if (solver->role() != Role::kKernel ||
+          !CheckEligible(*solver, request).ok()) {
+        continue;
+      }
+      const auto candidates = solver->Candidates(request);
+      if (candidates.ok() &&
+          std::ranges::any_of(*candidates, &Candidate::preferred)) {
+        return true;
+      }
+    }
+    return false;
+  };
+  // A bare pass has been past those kernels already, and they did not build.
+  return (whole != request.problem || whole.pass_count() > 1) &&
+         (!whole.has_data_pass() || is_preferred(whole.OnlyDataPass())) &&
+         (!whole.wgrad || is_preferred(whole.OnlyFilterGradient()));
+}
+
 StatusOr<ChosenPlan> ConvPlanner::ByRuleWithout(const ConvRequest& request,
                                                 const Choices& barred) const {
   const InnerSource by_rule = [&](const ConvRequest& inner) {
@@ -185,7 +212,8 @@ StatusOr<ChosenPlan> ConvPlanner::ByRuleWithout(const ConvRequest& request,
         continue;
       }
       for (const Candidate& candidate : *candidates) {
-        if (!candidate.preferred) {
+        if (!candidate.preferred ||
+            (IsRewrite(*solver) && EarlierKernelsPrefer(*solver, request))) {
           others.emplace_back(solver, candidate.config);
           continue;
         }

@@ -14,6 +14,12 @@ namespace portafilter {
 
 using SolverList = std::vector<const ConvSolver*>;
 
+// Whether the solver copies tensors or runs its inner problem several times.
+inline bool IsRewrite(const ConvSolver& solver) {
+  return solver.role() == ConvSolver::Role::kRewrite ||
+         solver.role() == ConvSolver::Role::kBatchSplit;
+}
+
 // Immutable; any thread may call it. It must outlive the plans that it builds.
 class ConvPlanner {
  public:
@@ -60,6 +66,8 @@ class ConvPlanner {
                                     const Choices& barred) const;
   ConvPlan WithFallback(ConvPlan plan, ConvRequest request,
                         Choices barred) const;
+  bool EarlierKernelsPrefer(const ConvSolver& rewrite,
+                            ConvRequest request) const;
   Status ExplainRefusal(const ConvRequest& request,
                         const Status& failure) const;
 

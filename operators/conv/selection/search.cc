@@ -87,8 +87,7 @@ class ConvSearch::Contest {
     }
     // Rewrites are costly to search, and a good rival lets us skip them.
     std::ranges::stable_partition(entrants, [](const Entrant& entrant) {
-      return entrant.solver->role() != ConvSolver::Role::kRewrite &&
-             entrant.solver->role() != ConvSolver::Role::kBatchSplit;
+      return !IsRewrite(*entrant.solver);
     });
     for (size_t round = 0; round < rounds; ++round) {
       for (Entrant& entrant : entrants) {
@@ -173,9 +172,8 @@ class ConvSearch::Contest {
     }
     if ((entrant.timed >= kTriesBeforeGivingUp &&
          entrant.best > kHopelessRatio * best_) ||
-        (entrant.timed > 0 &&
-         entrant.best >
-             std::max(kOutclassedRatio * best_, kCostlyMicroseconds))) {
+        (entrant.timed > 0 && entrant.best > std::max(kOutclassedRatio * best_,
+                                                      kCostlyMicroseconds))) {
       return Unsupported("this solver's likeliest candidates were far slower");
     }
     return OkStatus();

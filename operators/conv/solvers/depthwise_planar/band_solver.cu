@@ -249,7 +249,7 @@ class DepthwiseBand final : public ConvSolver {
       const ConvRequest& request) const override {
     std::vector<Candidate> candidates;
     for (const Config& config : ConfigsFor(request.problem)) {
-      candidates.push_back({config.name()});
+      candidates.push_back({config.name(), candidates.empty()});
     }
     return candidates;
   }

@@ -171,7 +171,7 @@ class StreamingSolver : public ConvSolver {
       const ConvRequest& request) const final {
     std::vector<Candidate> candidates;
     for (const int turns : TurnsFor(request.problem)) {
-      candidates.push_back({NameOf(turns)});
+      candidates.push_back({NameOf(turns), candidates.empty()});
     }
     return candidates;
   }

@@ -30,8 +30,9 @@ class FewChannels final : public TiledSolver {
     return few_channels::thinning::Plans(request, layer);
   }
 
-  bool IsPreferred(const ConvRequest& /*request*/) const override {
-    return false;
+  bool IsPreferred(const ConvRequest& request) const override {
+    const ConvGeometry& g = request.problem.geometry;
+    return g.taps() > 1 && std::min(g.channels, g.filters) <= 4;
   }
 };
 

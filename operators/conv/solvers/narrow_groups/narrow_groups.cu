@@ -6,6 +6,13 @@ namespace portafilter {
 namespace narrow_groups {
 namespace {
 
+bool IsPreferred(const ConvProblem& problem) {
+  const ConvGeometry& g = problem.geometry;
+  const int64_t widest = std::max(g.group_channels(), g.group_filters());
+  if (widest == 1) return g.taps() > 9;
+  return g.taps() > 1 && widest <= 16;
+}
+
 class Solver final : public ConvSolver {
  public:
   Solver() : ConvSolver("narrow_groups", Role::kKernel) {}
@@ -25,7 +32,9 @@ class Solver final : public ConvSolver {
     PF_ASSIGN_OR_RETURN(const Mapping mapping, MapProblem(request.problem));
     std::vector<Candidate> candidates;
     for (const TileConfig& config : ChooseConfigs(mapping, request.gpu)) {
-      candidates.push_back({ToString(config)});
+      candidates.push_back(
+          {ToString(config),
+           candidates.empty() && IsPreferred(request.problem)});
     }
     return candidates;
   }

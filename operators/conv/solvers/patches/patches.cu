@@ -43,8 +43,8 @@ class Patches final : public TiledSolver {
     return ProductPlans(request, patches::Product(problem));
   }
 
-  bool IsPreferred(const ConvRequest& /*request*/) const override {
-    return false;
+  bool IsPreferred(const ConvRequest& request) const override {
+    return request.problem.geometry.groups > 1;
   }
 };
 

@@ -178,6 +178,26 @@ TEST_F(SelectorTest, AnEngineThatRefusesToRunGivesWayToTheNext) {
   EXPECT_EQ(EngineThatRuns(Select({})->plan), nullptr);
 }
 
+TEST_F(SelectorTest, KernelsThatPreferEveryPassComeBeforeARewrite) {
+  struct Rewrite : SingleCandidateSolver {
+    Rewrite() : SingleCandidateSolver("rewrite", Role::kRewrite) {}
+    Status CheckApplicable(const ConvRequest& /*request*/) const override {
+      return OkStatus();
+    }
+    StatusOr<ConvPlan> Build(const ConvRequest& /*request*/,
+                             const std::string& /*config*/,
+                             InnerPlanner& /*inner*/) const override {
+      return ConvPlan{};
+    }
+  } rewrite;
+  selector_ = std::make_unique<ConvSelector>(
+      SolverList{&own_, &rewrite, &SplitPassesSolver(), &library_}, path_);
+  problem_.wgrad = true;
+  EXPECT_EQ(Decide(), "rewrite by rule");
+  own_.engines["a"].preferred = true;
+  EXPECT_EQ(Decide(), "split(own:a own:a) by rule");
+}
+
 TEST_F(SelectorTest, ForcesEachPassApart) {
   const std::array filter_only = {kNotForced, 1, kNotForced};
   EXPECT_EQ(Decide({.forced = filter_only}), "library:e1 by rule");
