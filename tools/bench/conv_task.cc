@@ -30,9 +30,8 @@ std::optional<ConvKind> KindOf(const Schema& schema) {
 Status Visit(const Registry& registry, const OperatorDef& op, Blobs& blobs,
              std::vector<ConvTask>& tasks) {
   PF_ASSIGN_OR_RETURN(const Schema* schema, registry.FindSchema(op.type()));
-  PF_ASSIGN_OR_RETURN(
-      const Arguments args,
-      CheckDefinition(*schema, std::make_shared<const OperatorDef>(op)));
+  const auto def = std::make_shared<const OperatorDef>(op);
+  PF_ASSIGN_OR_RETURN(const Arguments args, CheckDefinition(*schema, def));
   TensorSpecs inputs;
   for (const std::string& blob : op.input()) {
     if (!blobs.contains(blob)) return NotFound("there is no blob '", blob, "'");
@@ -48,7 +47,7 @@ Status Visit(const Registry& registry, const OperatorDef& op, Blobs& blobs,
     PF_ASSIGN_OR_RETURN(const InferredConv conv, InferConv(settings, inputs));
     tasks.push_back({op.name().empty() ? op.output(0) : op.name(),
                      kind->gradient ? "bwd" : "fwd", kind->transposed,
-                     conv.problem, settings.policy});
+                     conv.problem, settings.policy, def, inputs});
   }
   return OkStatus();
 }

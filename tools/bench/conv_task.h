@@ -3,6 +3,7 @@
 #define PORTAFILTER_TOOLS_BENCH_CONV_TASK_H_
 
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@
 namespace portafilter {
 
 class NetDef;
+class OperatorDef;
 
 struct ConvTask {
   std::string name;
@@ -23,6 +25,9 @@ struct ConvTask {
   bool transposed = false;
   ConvProblem problem;
   ConvPolicy policy;
+  // The operator that poses the problem, if there is one, and its inputs.
+  std::shared_ptr<const OperatorDef> def;
+  TensorSpecs inputs;
 };
 
 // One for each convolution operator, exactly as the operator would pose it,

@@ -23,6 +23,18 @@ struct Measurement {
 // result is an error.
 StatusOr<Measurement> MeasureTask(Device device, const ConvTask& task);
 
+// What the host spends on the task's operator, in microseconds.
+struct HostTimes {
+  double first_call = 0;  // Selects a plan, unless the problem has one.
+  // Medians of later calls, and of queueing the plan's kernels alone.
+  double cached_call = 0;
+  double bare_launch = 0;
+};
+
+// The process is first warmed up on the same layer with another batch size.
+StatusOr<HostTimes> MeasureHostTimes(const Registry& registry, Device device,
+                                     const ConvTask& task);
+
 // Selects as the operator would, which stores the winner of a search.
 StatusOr<Selection> SelectForTask(Device device, const ConvTask& task);
 

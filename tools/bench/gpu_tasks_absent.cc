@@ -7,6 +7,12 @@ StatusOr<Measurement> MeasureTask(Device /*device*/, const ConvTask& /*task*/) {
   return QueryCuda().status();
 }
 
+StatusOr<HostTimes> MeasureHostTimes(const Registry& /*registry*/,
+                                     Device /*device*/,
+                                     const ConvTask& /*task*/) {
+  return QueryCuda().status();
+}
+
 StatusOr<Selection> SelectForTask(Device /*device*/, const ConvTask& /*task*/) {
   return QueryCuda().status();
 }

@@ -1,46 +1,55 @@
 #!/usr/bin/env python3
-"""Times PyTorch on a layer list, by the method of `portafilter bench`.
+"""Times PyTorch or JAX on a layer list, by the method of `portafilter bench`.
 
 Prints the first four of its columns: name,pass,peer,us.
 """
 
 import argparse
 import csv
+import functools
+import importlib
 import math
+import os
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
-import torch  # type: ignore[import-not-found,unused-ignore]
+from layer_list import Layer, read_layers
+
+# Imported by name, so that the type checker needs neither peer installed.
+torch: Any = importlib.import_module("torch")
 
 TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 ROTATION_BYTES = 200e6
 WARM_REPLAYS = 2
 TIMED_REPLAYS = 7
-
-Row = dict[str, str]
-
-
-def numbers(field: str) -> list[int]:
-    return [int(number) for number in field.split("x")]
+# JAX has no graph to replay, so its dispatch hides behind programs in flight.
+PROGRAMS_IN_FLIGHT = 6
+ENOUGH_SECONDS_IN_FLIGHT = 0.03
 
 
-def random_like_row(row: Row, outer: int, channels: int, spatial: list[int]) -> Any:
-    """A tensor that PyTorch sees as channels-first, stored in the row's order."""
-    dtype = TYPES[row["dtype"]]
-    if row["order"] == "NHWC":
-        stored = torch.randn(outer, *spatial, channels, device="cuda", dtype=dtype)
-        return stored.movedim(-1, 1)
-    return torch.randn(outer, channels, *spatial, device="cuda", dtype=dtype)
+def random_tensors(layer: Layer) -> tuple[list[list[Any]], Any]:
+    """Sets of X, W and dY, each dense in the layer's order, and a bias."""
+
+    def draw(shape: list[int]) -> Any:
+        if layer.order == "NHWC":
+            shape = [shape[0], *shape[2:], *shape[1:2]]
+        return torch.randn(shape, device="cuda", dtype=TYPES[layer.dtype])
+
+    copies = min(max(math.ceil(ROTATION_BYTES / layer.tensor_bytes()[0]), 2), 16)
+    sets = [[draw(shape) for shape in layer.shapes()] for _ in range(copies)]
+    return sets, draw([layer.c_out])
 
 
-def median_microseconds(calls: list[Callable[[], object]]) -> float:
-    calls[0]()  # Lets cuDNN's benchmark mode pick a plan before the capture.
+def replay_microseconds(call: Callable[..., object], sets: list[list[Any]]) -> float:
+    call(*sets[0])  # Lets cuDNN's benchmark mode pick a plan before the capture.
+    calls = max(len(sets), 4)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for call in calls:
-            call()
+        for i in range(calls):
+            call(*sets[i % len(sets)])
     start = torch.cuda.Event(enable_timing=True)
     end = torch.cuda.Event(enable_timing=True)
     times: list[float] = []
@@ -49,65 +58,105 @@ def median_microseconds(calls: list[Callable[[], object]]) -> float:
         graph.replay()
         end.record()
         end.synchronize()
-        times.append(start.elapsed_time(end) * 1000 / len(calls))
+        times.append(start.elapsed_time(end) * 1000 / calls)
     return statistics.median(times[WARM_REPLAYS:])
 
 
-class Layer:
-    """One set of random tensors for a row."""
+def time_torch(layer: Layer, deterministic: bool = False) -> list[float]:
+    torch.backends.cudnn.benchmark = not deterministic
+    torch.backends.cudnn.deterministic = deterministic
+    sets, bias = random_tensors(layer)
+    if layer.order == "NHWC":
+        sets = [[tensor.movedim(-1, 1) for tensor in one] for one in sets]
+    stride, pad, dilation, adj = (
+        [number] * len(layer.size)
+        for number in (layer.stride, layer.pad, layer.dilation, 0)
+    )
+    window = (stride, pad, dilation, layer.transposed, adj, layer.group)
 
-    def __init__(self, row: Row) -> None:
-        size = numbers(row["size"])
-        batch, c_in, c_out, groups = (
-            int(row[key]) for key in ("n", "c_in", "c_out", "group")
-        )
-        transposed = row["op"] == "ConvTranspose"
-        outer, inner = (c_in, c_out) if transposed else (c_out, c_in)
-        self.x = random_like_row(row, batch, c_in, size)
-        self.w = random_like_row(row, outer, inner // groups, numbers(row["kernel"]))
-        self.b = self.x.new_empty(c_out).normal_() if row["bias"] == "1" else None
-        stride, pad, dilation = (
-            [int(row[key])] * len(size) for key in ("stride", "pad", "dilation")
-        )
-        self.window = (stride, pad, dilation, transposed, [0] * len(size), groups)
-        self.dy = random_like_row(row, batch, c_out, list(self.forward().shape[2:]))
+    def forward(x: Any, w: Any, _: Any) -> Any:
+        return torch.ops.aten.convolution(x, w, bias if layer.bias else None, *window)
 
-    def forward(self) -> Any:
-        return torch.ops.aten.convolution(self.x, self.w, self.b, *self.window)
-
-    def backward(self) -> Any:
-        wanted = [True, True, self.b is not None]
+    def backward(x: Any, w: Any, dy: Any) -> Any:
         return torch.ops.aten.convolution_backward(
-            self.dy, self.x, self.w, [self.dy.shape[1]], *self.window, wanted
+            dy, x, w, [layer.c_out], *window, [True, True, bool(layer.bias)]
         )
 
+    return [replay_microseconds(call, sets) for call in (forward, backward)]
 
-def time_row(row: Row) -> dict[str, float]:
-    layers = [Layer(row)]
-    copies = min(max(math.ceil(ROTATION_BYTES / layers[0].x.nbytes), 2), 16)
-    layers += [Layer(row) for _ in range(copies - 1)]
-    order = [layers[call % copies] for call in range(max(copies, 4))]
-    return {
-        "fwd": median_microseconds([layer.forward for layer in order]),
-        "bwd": median_microseconds([layer.backward for layer in order]),
-    }
+
+def program_microseconds(jax: Any, program: Callable[[], object]) -> float:
+    def seconds_each(in_flight: int) -> float:
+        start = time.perf_counter()
+        for _ in range(in_flight):
+            results = program()
+        jax.block_until_ready(results)
+        return (time.perf_counter() - start) / in_flight
+
+    seconds_each(1)  # Compiles and tunes.
+    alone = seconds_each(1)
+    if alone > ENOUGH_SECONDS_IN_FLIGHT:
+        return 1e6 * alone
+    return 1e6 * statistics.median(seconds_each(PROGRAMS_IN_FLIGHT) for _ in range(3))
+
+
+def time_jax(layer: Layer) -> list[float]:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax: Any = importlib.import_module("jax")
+    drawn = random_tensors(layer)
+    torch.cuda.synchronize()
+    sets, bias = jax.tree.map(jax.dlpack.from_dlpack, drawn)
+    rank = len(layer.size)
+    spatial = "DHW"[-rank:]
+    last = layer.order == "NHWC"
+    image = f"N{spatial}C" if last else f"NC{spatial}"
+    convolve = functools.partial(
+        jax.lax.conv_general_dilated,
+        window_strides=[layer.stride] * rank,
+        padding=[(layer.pad, layer.pad)] * rank,
+        rhs_dilation=[layer.dilation] * rank,
+        dimension_numbers=(image, image.replace("N", "O").replace("C", "I"), image),
+        feature_group_count=layer.group,
+    )
+    output = jax.ShapeDtypeStruct(sets[0][2].shape, bias.dtype)
+
+    def apply(x: Any, w: Any, b: Any) -> Any:
+        if layer.transposed:
+            (y,) = jax.linear_transpose(lambda wide: convolve(wide, w), output)(x)
+        else:
+            y = convolve(x, w)
+        return y + b.reshape(-1, *[1] * (0 if last else rank)) if layer.bias else y
+
+    def forward(inputs: list[list[Any]], b: Any) -> list[Any]:
+        return [apply(x, w, b) for x, w, _ in inputs]
+
+    def backward(inputs: list[list[Any]], b: Any) -> list[Any]:
+        return [jax.vjp(apply, x, w, b)[1](dy) for x, w, dy in inputs]
+
+    programs = (functools.partial(jax.jit(f), sets, bias) for f in (forward, backward))
+    return [program_microseconds(jax, program) / len(sets) for program in programs]
+
+
+PEERS: dict[str, Callable[[Layer], list[float]]] = {
+    "torch": time_torch,
+    "torch-deterministic": functools.partial(time_torch, deterministic=True),
+    "jax": time_jax,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("layers")
-    parser.add_argument("--deterministic", action="store_true")
+    parser.add_argument("--peer", choices=PEERS, default="torch")
     options = parser.parse_args()
-    torch.backends.cudnn.benchmark = not options.deterministic
-    torch.backends.cudnn.deterministic = options.deterministic
-    peer = "torch-deterministic" if options.deterministic else "torch"
     out = csv.writer(sys.stdout, lineterminator="\n")
     out.writerow(["name", "pass", "peer", "us"])
-    with open(options.layers, newline="", encoding="utf-8-sig") as file:
-        for row in csv.DictReader(file):
-            for name, microseconds in time_row(row).items():
-                out.writerow([row["name"], name, peer, f"{microseconds:.1f}"])
-            sys.stdout.flush()
+    for layer in read_layers(options.layers):
+        times = PEERS[options.peer](layer)
+        for which, microseconds in zip(("fwd", "bwd"), times, strict=True):
+            out.writerow([layer.name, which, options.peer, f"{microseconds:.1f}"])
+        sys.stdout.flush()
+        torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":
