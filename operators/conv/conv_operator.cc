@@ -39,6 +39,7 @@ class ConvOperator final : public Operator {
       buffers.db = output(settings_.outputs.bias);
     } else {
       buffers.bias = problem_.bias ? inputs[2]->data() : nullptr;
+      buffers.residual = problem_.residual ? inputs[3]->data() : nullptr;
       buffers.out = output(0);
     }
     if (settings_.kind.transposed) std::swap(buffers.x, buffers.y);

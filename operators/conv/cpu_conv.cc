@@ -42,12 +42,14 @@ std::vector<int64_t> SourcePositions(const ConvGeometry& geometry,
 }
 
 // The three passes on one sample of Real. Each adds to its result. They work a
-// tile at a time: a run of Y's positions in one group.
+// tile at a time: a run of Y's positions in one group. Under NHWC a tile's
+// matrices are transposed, so that copies run along memory in either order.
 template <typename Real>
 class Passes {
  public:
   explicit Passes(const ConvProblem& problem)
       : geometry_(problem.geometry),
+        transposed_(problem.order == Order::kNhwc),
         x_(problem.layout(Side::kX)),
         y_(problem.layout(Side::kY)),
         w_(problem.filter_layout()) {}
@@ -55,7 +57,11 @@ class Passes {
   void Fprop(const Real* x, const Real* w, Real* y) {
     ForEachTile([&] {
       GatherColumns(x);
-      features_.noalias() = Filters(w) * columns_;
+      if (transposed_) {
+        features_.noalias() = columns_ * Filters(w).transpose();
+      } else {
+        features_.noalias() = Filters(w) * columns_;
+      }
       ForEachFeature([&](Real& value, int64_t index) { y[index] += value; });
     });
   }
@@ -63,7 +69,11 @@ class Passes {
   void Dgrad(const Real* y, const Real* w, Real* x) {
     ForEachTile([&] {
       GatherFeatures(y);
-      columns_.noalias() = Filters(w).transpose() * features_;
+      if (transposed_) {
+        columns_.noalias() = features_ * Filters(w);
+      } else {
+        columns_.noalias() = Filters(w).transpose() * features_;
+      }
       ForEachColumnEntry([&](Real& value, int64_t index) {
         if (index >= 0) x[index] += value;
       });
@@ -74,7 +84,11 @@ class Passes {
     ForEachTile([&] {
       GatherColumns(x);
       GatherFeatures(y);
-      Filters(w).noalias() += features_ * columns_.transpose();
+      if (transposed_) {
+        Filters(w).noalias() += features_.transpose() * columns_;
+      } else {
+        Filters(w).noalias() += features_ * columns_.transpose();
+      }
     });
   }
 
@@ -102,8 +116,13 @@ class Passes {
     for (first_ = 0; first_ < y_.positions; first_ += step) {
       const int64_t count = std::min(step, y_.positions - first_);
       sources_ = SourcePositions(geometry_, first_, count);
-      columns_.resize(filter_size(), count);
-      features_.resize(geometry_.group_filters(), count);
+      if (transposed_) {
+        columns_.resize(count, filter_size());
+        features_.resize(count, geometry_.group_filters());
+      } else {
+        columns_.resize(filter_size(), count);
+        features_.resize(geometry_.group_filters(), count);
+      }
       for (group_ = 0; group_ < geometry_.groups; ++group_) body();
     }
   }
@@ -111,15 +130,30 @@ class Passes {
   // Calls body(entry, its index in X or -1).
   template <typename Body>
   void ForEachColumnEntry(const Body& body) {
+    if (transposed_) return ForEachTransposedColumnEntry(body);
     const int64_t count = columns_.cols();
-    const int64_t stride = x_.position_stride();
     for (int64_t c = 0; c < w_.channels; ++c) {
       const int64_t plane = x_.Index(0, group_ * w_.channels + c, 0);
       for (int64_t tap = 0; tap < w_.positions; ++tap) {
         Real* row = &columns_(w_.Index(0, c, tap), 0);
         const int64_t* sources = &sources_[tap * count];
         for (int64_t i = 0; i < count; ++i) {
-          body(row[i], sources[i] < 0 ? -1 : plane + sources[i] * stride);
+          body(row[i], sources[i] < 0 ? -1 : plane + sources[i]);
+        }
+      }
+    }
+  }
+
+  template <typename Body>
+  void ForEachTransposedColumnEntry(const Body& body) {
+    const int64_t count = columns_.rows();
+    for (int64_t i = 0; i < count; ++i) {
+      for (int64_t tap = 0; tap < w_.positions; ++tap) {
+        Real* run = &columns_(i, tap * w_.channels);
+        const int64_t source = sources_[tap * count + i];
+        const int64_t start = x_.Index(0, group_ * w_.channels, source);
+        for (int64_t c = 0; c < w_.channels; ++c) {
+          body(run[c], source < 0 ? -1 : start + c);
         }
       }
     }
@@ -128,11 +162,12 @@ class Passes {
   // Calls body(entry, its index in Y).
   template <typename Body>
   void ForEachFeature(const Body& body) {
-    const int64_t stride = y_.position_stride();
-    for (int64_t k = 0; k < features_.rows(); ++k) {
-      const int64_t start = y_.Index(0, group_ * features_.rows() + k, first_);
+    const int64_t filter = group_ * geometry_.group_filters();
+    for (int64_t row = 0; row < features_.rows(); ++row) {
+      const int64_t start = transposed_ ? y_.Index(0, filter, first_ + row)
+                                        : y_.Index(0, filter + row, first_);
       for (int64_t i = 0; i < features_.cols(); ++i) {
-        body(features_(k, i), start + i * stride);
+        body(features_(row, i), start + i);
       }
     }
   }
@@ -147,6 +182,7 @@ class Passes {
   }
 
   ConvGeometry geometry_;
+  bool transposed_;
   Layout x_;
   Layout y_;
   Layout w_;
@@ -187,10 +223,13 @@ void FinishSample(const ConvProblem& problem, const ConvBuffers& buffers,
   const int64_t start = layout.Index(sample, 0, 0);
   const T* bias = static_cast<const T*>(buffers.bias);
   const T* residual = static_cast<const T*>(buffers.residual);
-  for (int64_t c = 0; problem.has_epilogue() && c < layout.channels; ++c) {
-    for (int64_t position = 0; position < layout.positions; ++position) {
-      const int64_t i = layout.Index(0, c, position);
-      if (problem.bias) sums[i] += bias[c];
+  const bool planar = layout.order == Order::kNchw;
+  const int64_t rows = planar ? layout.channels : layout.positions;
+  const int64_t columns = planar ? layout.positions : layout.channels;
+  for (int64_t row = 0; problem.has_epilogue() && row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      const int64_t i = row * columns + column;
+      if (problem.bias) sums[i] += bias[planar ? row : column];
       if (problem.residual) sums[i] += residual[start + i];
       sums[i] = Activate(problem.activation, sums[i]);
     }

@@ -41,7 +41,7 @@ Status MakeGradient(ConvKind kind, GradientBuilder& builder) {
   const Arguments& args = builder.args();
   PF_ASSIGN_OR_RETURN(const ConvSettings settings,
                       ParseConvSettings(args, kind));
-  const bool has_bias = args.num_inputs() == 3;
+  const bool has_bias = args.num_inputs() > 2;
   std::vector<std::string> outputs;
   if (!args.Bool("no_gradient_to_filter")) {
     outputs.push_back(builder.InputGradient(1));
@@ -53,6 +53,7 @@ Status MakeGradient(ConvKind kind, GradientBuilder& builder) {
   if (outputs.empty()) return OkStatus();
 
   const std::string gradient = EmitActivationGradient(settings, builder);
+  if (args.num_inputs() > 3) builder.ReuseAsInputGradient(3, gradient);
   ArgumentEditor editor =
       builder.Emit(args.type() + "Gradient",
                    {builder.input(0), builder.input(1), gradient}, outputs);
@@ -124,6 +125,10 @@ Schema ConvSchema(ConvKind kind) {
   } else {
     schema.inputs.push_back(
         {.name = "bias", .doc = "M values.", .optional = true});
+    schema.inputs.push_back(
+        {.name = "residual",
+         .doc = "Of Y's shape. It is added before the activation.",
+         .optional = true});
     schema.outputs = {{"Y", "M channels, in X's order and type."}};
     schema.gradient = [kind](GradientBuilder& builder) {
       return MakeGradient(kind, builder);

@@ -37,7 +37,8 @@ Shape Pack(const Dimensions& dimensions, Order order, bool has_outer) {
 Status CheckTypesAndRanks(const ConvSettings& settings,
                           const TensorSpecs& inputs) {
   const std::array names = {"the input", "the filter",
-                            settings.kind.gradient ? "dY" : "the bias"};
+                            settings.kind.gradient ? "dY" : "the bias",
+                            "the residual"};
   if (!IsFloat(inputs[0].type)) {
     return InvalidArgument("the input is ", inputs[0].type,
                            "; expected float32, float16, bfloat16 or float64");
@@ -142,6 +143,12 @@ Status AddForward(const ConvSettings& settings, const TensorSpecs& inputs,
     return InvalidArgument("the bias has shape ",
                            ShapeToString(inputs[2].shape), "; expected [",
                            channels, "], one value for each output channel");
+  }
+  conv.problem.residual = inputs.size() > 3;
+  if (conv.problem.residual && inputs[3].shape != output.shape) {
+    return InvalidArgument(
+        "the residual has shape ", ShapeToString(inputs[3].shape),
+        "; expected the output's, ", ShapeToString(output.shape));
   }
   conv.outputs = {output};
   return OkStatus();

@@ -73,5 +73,16 @@ TEST_P(CompanionGradientsTest, LayoutsAndProductsAgreeWithFiniteDifferences) {
             std::set<std::string>({"X", "gain", "slope"}));
 }
 
+TEST_P(CompanionGradientsTest, AConvolutionsResidualHasAGradient) {
+  const std::string text =
+      Op("Conv", "X,W,b,Z", "A", "kernel=1 activation=silu") +
+      Op("ConvTranspose", "A,W,b,A", "Y", "kernel=1") + "external_output: 'Y'";
+  const Shape image = {2, 3, 2, 2};
+  EXPECT_EQ(CheckedBlobs(
+                device(), text,
+                {{"X", image}, {"Z", image}, {"W", {3, 3, 1, 1}}, {"b", {3}}}),
+            std::set<std::string>({"W", "X", "Z", "b"}));
+}
+
 }  // namespace
 }  // namespace portafilter
