@@ -1,12 +1,14 @@
 #include "operators/builtin.h"
 
 #include "operators/activation/activation.h"
+#include "operators/activation/dropout.h"
 #include "operators/arithmetic/arithmetic.h"
 #include "operators/arithmetic/prelu.h"
 #include "operators/conv/register.h"
 #include "operators/fc/fc.h"
 #include "operators/fill/fill.h"
 #include "operators/fill/random_fill.h"
+#include "operators/layout/cast.h"
 #include "operators/layout/resize.h"
 #include "operators/layout/transpose.h"
 #include "operators/normalization/normalization.h"
@@ -22,9 +24,11 @@ namespace portafilter {
 Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterActivations(registry));
   PF_RETURN_IF_ERROR(RegisterArithmetic(registry));
+  PF_RETURN_IF_ERROR(RegisterCast(registry));
   PF_RETURN_IF_ERROR(RegisterChannelScaling(registry));
   PF_RETURN_IF_ERROR(RegisterConcatAndSplit(registry));
   PF_RETURN_IF_ERROR(RegisterConvOperators(registry));
+  PF_RETURN_IF_ERROR(RegisterDropout(registry));
   PF_RETURN_IF_ERROR(RegisterFc(registry));
   PF_RETURN_IF_ERROR(RegisterFills(registry));
   PF_RETURN_IF_ERROR(RegisterLosses(registry));

@@ -141,38 +141,6 @@ Schema SoftmaxSchema(const char* type, const char* doc) {
           .infer = InferSoftmax};
 }
 
-Status CheckTestMode(const Arguments& args) {
-  if (args.Bool("is_test")) return OkStatus();
-  return InvalidArgument(
-      "argument 'is_test' is 0, but Dropout runs in test mode only; set it to "
-      "1");
-}
-
-Schema DropoutSchema() {
-  return {
-      .type = "Dropout",
-      .doc =
-          "Passes its input on unchanged, as dropout does in test mode. "
-          "Training mode is an error.",
-      .inputs = {{"X", "A float tensor."}},
-      .outputs = {{"Y", "Equal to X. May be X."},
-                  {.name = "mask", .doc = "Left empty.", .optional = true}},
-      .args = {{.name = "is_test", .doc = "Must be 1.", .required = true},
-               {"ratio", ArgType::kFloat, "Has no effect in test mode.", 0.5}},
-      .check = CheckTestMode,
-      .infer = [](const Arguments&,
-                  const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
-        PF_RETURN_IF_ERROR(CheckOneFloatType(inputs));
-        return TensorSpecs{inputs[0], {DataType::kBool, {0}}};
-      },
-      .in_place = OverFirstInput,
-      .gradient =
-          [](GradientBuilder& builder) {
-            builder.ReuseAsInputGradient(0, builder.output_gradient(0));
-            return OkStatus();
-          }};
-}
-
 }  // namespace
 
 Status RegisterActivations(Registry& registry) {
@@ -191,12 +159,11 @@ Status RegisterActivations(Registry& registry) {
                     "Computes `exp(X)`, scaled to sum to 1 over the axes from "
                     "`axis` on."),
       Stateless(RunSoftmax<false>)));
-  PF_RETURN_IF_ERROR(AddActivation(
+  return AddActivation(
       registry,
       SoftmaxSchema("LogSoftmax",
                     "Computes the logarithm of `Softmax`, without underflow."),
-      Stateless(RunSoftmax<true>)));
-  return AddOnBothDevices(registry, DropoutSchema(), Stateless(PassThrough));
+      Stateless(RunSoftmax<true>));
 }
 
 }  // namespace portafilter

@@ -1,5 +1,5 @@
-// Relu, LeakyRelu, Clip, Sigmoid, Tanh, Softmax, LogSoftmax and Dropout, and
-// their gradients.
+// Relu, LeakyRelu, Clip, Sigmoid, Tanh, Softmax, LogSoftmax and their
+// gradients.
 #ifndef PORTAFILTER_OPERATORS_ACTIVATION_ACTIVATION_H_
 #define PORTAFILTER_OPERATORS_ACTIVATION_ACTIVATION_H_
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "operators/common/definition.h"
 #include "operators/common/window.h"
 #include "operators/layout/jobs.h"
+#include "operators/layout/swap_job.h"
 
 namespace portafilter {
 namespace {
@@ -39,6 +41,29 @@ Permutation Permute(const Shape& shape, const Axes& axes) {
   return permutation;
 }
 
+// A permutation that rotates the last axes is a transposition of matrices.
+std::optional<SwapJob> AsSwap(const Permutation& permutation,
+                              const Tensor& from, Tensor& to) {
+  const auto& [view, axes, result] = permutation;
+  Axes rotated = InOrder(axes.size());
+  const auto first =
+      std::mismatch(rotated.begin(), rotated.end(), axes.begin()).first;
+  if (first == rotated.end()) return std::nullopt;
+  const auto outer = static_cast<int>(first - rotated.begin());
+  const auto split = static_cast<int>(axes[outer]);
+  std::rotate(first, rotated.begin() + split, rotated.end());
+  const int64_t matrices = FlattenAt(view, outer).rows;
+  const auto [rows, columns] = FlattenAt(view, split);
+  const SwapJob job = {static_cast<int64_t>(SizeOf(from.type())),
+                       matrices,
+                       rows / matrices,
+                       columns,
+                       from.data(),
+                       to.mutable_data()};
+  if (rotated == axes && job.Applies()) return job;
+  return std::nullopt;
+}
+
 class PermuteOperator final : public Operator {
  public:
   PermuteOperator(Arguments args, Planner plan)
@@ -52,6 +77,9 @@ class PermuteOperator final : public Operator {
 
   Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
     if (inputs[0]->size() == 0) return OkStatus();
+    if (const auto swap = AsSwap(permutation_, *inputs[0], *outputs[0])) {
+      return RunJob(context, *swap);
+    }
     const Shape& view = permutation_.view;
     const Axes& axes = permutation_.axes;
     GatherJob job = {.from = inputs[0]->data(),

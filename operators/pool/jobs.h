@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "core/data_type.h"
+#include "operators/common/elementwise.h"
 #include "operators/common/indexing.h"
 #include "operators/common/job.h"
 
@@ -85,60 +86,95 @@ struct PoolRule {
   double fixed_count = 0;  // Zero divides by the real elements.
 };
 
-template <typename T>
+// The adjacent channels that one thread pools: one, or a whole Pack.
+template <typename T, int kCount>
+struct alignas(kCount * sizeof(T)) Channels {
+  T items[kCount];
+};
+
+// What a window's elements have come to so far, for each of those channels.
+template <typename T, int kCount>
+struct PoolTotals {
+  using V = Accumulator<T>;
+
+  PF_HOST_DEVICE explicit PoolTotals(const PoolRule& rule) {
+    for (int i = 0; i < kCount; ++i) values[i] = rule.Start<V>();
+  }
+
+  // By value, which makes it one load.
+  PF_HOST_DEVICE void Add(const PoolRule& rule, Channels<T, kCount> more) {
+    if (rule.takes_max) {
+      for (int i = 0; i < kCount; ++i) {
+        values[i] = Larger()(values[i], static_cast<V>(more.items[i]));
+      }
+    } else {
+      for (int i = 0; i < kCount; ++i) values[i] += more.items[i];
+    }
+  }
+
+  PF_HOST_DEVICE Channels<T, kCount> Finish(const PoolRule& rule,
+                                            int64_t count) const {
+    Channels<T, kCount> result;
+    for (int i = 0; i < kCount; ++i) {
+      result.items[i] = static_cast<T>(rule.Finish(values[i], count));
+    }
+    return result;
+  }
+
+  V values[kCount];
+};
+
+// In this and the next, `inner` counts in Channels.
+template <typename T, int kCount>
 struct PoolBody {
   PF_HOST_DEVICE void operator()(int64_t index) const {
-    using V = Accumulator<T>;
     const auto& [inner, depth, height, width] = axes;
     int64_t outer = index;
     const int64_t channel = inner.Peel(outer);
     const PoolSpan ws = width.InputsOf(width.out.Peel(outer));
     const PoolSpan hs = height.InputsOf(height.out.Peel(outer));
     const PoolSpan ds = depth.InputsOf(depth.out.Peel(outer));
-    V value = rule.Start<V>();
+    PoolTotals<T, kCount> totals(rule);
     for (int64_t d = ds.begin; d < ds.end; ++d) {
       for (int64_t h = hs.begin; h < hs.end; ++h) {
         const int64_t row =
             ((outer * depth.in.value() + d) * height.in.value() + h) *
             width.in.value();
         for (int64_t w = ws.begin; w < ws.end; ++w) {
-          value = rule(value,
-                       static_cast<V>(x[(row + w) * inner.value() + channel]));
+          totals.Add(rule, x[(row + w) * inner.value() + channel]);
         }
       }
     }
-    y[index] =
-        static_cast<T>(rule.Finish(value, ds.size() * hs.size() * ws.size()));
+    y[index] = totals.Finish(rule, ds.size() * hs.size() * ws.size());
   }
 
   PoolAxes axes;
   PoolRule rule;
-  const T* x;
-  T* y;
+  const Channels<T, kCount>* x;
+  Channels<T, kCount>* y;
 };
 
-template <typename T>
+template <typename T, int kCount>
 struct WholeImagePoolBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t index, const Team& team) const {
-    using V = Accumulator<T>;
     int64_t outer = index;
     const int64_t channel = inner.Peel(outer);
-    V value = rule.Start<V>();
+    PoolTotals<T, kCount> totals(rule);
     for (int64_t i = team.first(); i < area; i += team.step()) {
-      value =
-          rule(value,
-               static_cast<V>(x[(outer * area + i) * inner.value() + channel]));
+      totals.Add(rule, x[(outer * area + i) * inner.value() + channel]);
     }
-    value = team.Combine(value, rule);
-    if (team.leads()) y[index] = static_cast<T>(rule.Finish(value, area));
+    for (int i = 0; i < kCount; ++i) {
+      totals.values[i] = team.Combine(totals.values[i], rule);
+    }
+    if (team.leads()) y[index] = totals.Finish(rule, area);
   }
 
   WideDivisor inner;
   int64_t area;
   PoolRule rule;
-  const T* x;
-  T* y;
+  const Channels<T, kCount>* x;
+  Channels<T, kCount>* y;
 };
 
 // Each element of dX gathers from its windows, so no atomics are needed.
@@ -201,15 +237,28 @@ struct PoolJob {
             PoolGradientBody<T>{shape.axes, rule, in, static_cast<const T*>(y),
                                 static_cast<const T*>(dy), out});
       }
-      if (!shape.whole_image) {
-        return backend.ForEach(shape.y_count,
-                               PoolBody<T>{shape.axes, rule, in, out});
-      }
-      const int64_t area = shape.x_count / shape.y_count;
-      return backend.ForEachByTeam(
-          {shape.y_count, area, shape.axes.inner.value() == 1},
-          WholeImagePoolBody<T>{shape.axes.inner, area, rule, in, out});
+      constexpr int kPack = Pack<T>::kSize;
+      const bool packs = shape.axes.inner.value() % kPack == 0 &&
+                         Pack<T>::IsWhole(in, kPack) &&
+                         Pack<T>::IsWhole(out, kPack);
+      return packs ? RunForward<T, kPack>(backend) : RunForward<T, 1>(backend);
     });
+  }
+
+  template <typename T, int kCount, typename Backend>
+  Status RunForward(const Backend& backend) const {
+    const auto* in = static_cast<const Channels<T, kCount>*>(x);
+    auto* out = static_cast<Channels<T, kCount>*>(output);
+    PoolAxes axes = shape.axes;
+    axes.inner = WideDivisor(axes.inner.value() / kCount);
+    const int64_t results = shape.y_count / kCount;
+    if (!shape.whole_image) {
+      return backend.ForEach(results, PoolBody<T, kCount>{axes, rule, in, out});
+    }
+    const int64_t area = shape.x_count / shape.y_count;
+    return backend.ForEachByTeam(
+        {results, area, axes.inner.value() == 1},
+        WholeImagePoolBody<T, kCount>{axes.inner, area, rule, in, out});
   }
 
   DataType type;

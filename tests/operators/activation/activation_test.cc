@@ -167,15 +167,42 @@ TEST_P(ActivationTest, TakesEmptyTensors) {
   }
 }
 
-TEST_P(ActivationTest, DropoutCopiesInTestModeOnly) {
+TEST_P(ActivationTest, DropoutCopiesInTestMode) {
   TestNet net(device());
   net.Feed("X", {2}, {1, -2}, DataType::kFloat16);
   ASSERT_OK(net.Run(Op("Dropout", "X", "X,mask", "is_test=1 ratio=0.9") +
                     Op("Dropout", "X", "Y", "is_test=1")));
   EXPECT_EQ(net.Fetch("Y"), Values({1, -2}));
   EXPECT_EQ(net.ShapeOf("mask"), Shape({0}));
-  EXPECT_ERROR(net.Run(Op("Dropout", "X", "Y", "is_test=0")), "test mode only");
+  EXPECT_ERROR(net.Run(Op("Dropout", "X", "Y", "is_test=0")), "needs the mask");
+  EXPECT_ERROR(net.Run(Op("Dropout", "X", "Y,mask", "is_test=0 ratio=1.0")),
+               "less than 1");
   EXPECT_ERROR(net.Run(Op("Dropout", "X", "Y")), "'is_test'");
+}
+
+TEST_P(ActivationTest, DropoutDropsItsShareInTraining) {
+  constexpr int kCount = 4000;
+  const std::string op = Op("Dropout", "X", "X,mask", "is_test=0 ratio=0.75");
+  const auto mask_of = [&](Device where, const std::string& text) {
+    TestNet net(where);
+    net.Feed("X", {kCount}, Values(kCount, 3), DataType::kFloat16);
+    net.Feed("X_grad", {kCount}, Values(kCount, -1), DataType::kFloat16);
+    EXPECT_OK(net.Run(text));
+    EXPECT_OK(net.RunGradientOf(text));
+    const Values mask = net.Fetch("mask");
+    Values y = mask;
+    Values dx = mask;
+    for (double& value : y) value *= 12;
+    for (double& value : dx) value *= -4;
+    EXPECT_EQ(net.Fetch("X"), y);
+    EXPECT_EQ(net.Fetch("X_grad"), dx);
+    // The standard deviation is 27.
+    EXPECT_NEAR(std::count(mask.begin(), mask.end(), 1), 0.25 * kCount, 110);
+    return mask;
+  };
+  const Values mask = mask_of(device(), op);
+  EXPECT_EQ(mask, mask_of(Device::Cpu(), op));
+  EXPECT_NE(mask, mask_of(device(), op + "device_option { random_seed: 1 }"));
 }
 
 TEST_P(ActivationTest, RefusesBadInput) {

@@ -67,6 +67,50 @@ TEST_P(LayoutTest, TransposesInEveryOrder) {
   ExpectMoves(device(), Op("Transpose", "X", "Y"), {}, {}, {0});
 }
 
+// Sizes that are whole tiles, for one or both of the element sizes.
+TEST_P(LayoutTest, MovesTheChannelAxisInTiles) {
+  Random random(1);
+  for (const DataType type : {DataType::kFloat16, DataType::kFloat32}) {
+    for (const int64_t channels : {3, 8, 12, 16, 24, 64}) {
+      const Shape shape = {2, channels, 6, 4};
+      const Values x = random.Uniform(NumElements(shape), type);
+      Values moved(x.size());
+      for (int64_t i = 0; i < std::ssize(x); ++i) {
+        moved[(i / 24 / channels * 24 + i % 24) * channels +
+              i / 24 % channels] = x[i];
+      }
+      TestNet net(device());
+      net.Feed("X", shape, x, type);
+      ASSERT_OK(net.Run(Op("NCHW2NHWC", "X", "Y") + Op("NHWC2NCHW", "Y", "Z")));
+      EXPECT_EQ(net.Fetch("Y"), moved) << type << " " << channels;
+      EXPECT_EQ(net.Fetch("Z"), x) << type << " " << channels;
+    }
+  }
+}
+
+TEST_P(LayoutTest, CastsBetweenFloatTypes) {
+  const std::pair<const char*, DataType> targets[] = {
+      {"to=1", DataType::kFloat32},
+      {"to=FLOAT16", DataType::kFloat16},
+      {"to=double", DataType::kFloat64},
+      {"to=16", DataType::kBFloat16}};
+  for (const DataType from : kFloatTypes) {
+    const Values x = Random(1).Uniform(21, from);
+    for (const auto& [args, to] : targets) {
+      TestNet net(device());
+      net.Feed("X", {3, 7}, x, from);
+      net.Feed("Y_grad", {3, 7}, x, to);
+      ASSERT_OK(net.Run(Op("Cast", "X", "Y", args)));
+      ASSERT_OK(net.RunGradientOf(Op("Cast", "X", "Y", args)));
+      EXPECT_EQ(net.workspace().GetOrCreate("Y").type(), to);
+      EXPECT_EQ(net.Fetch("Y"), net.Fetch("Y_grad"));
+      EXPECT_EQ(net.workspace().GetOrCreate("X_grad").type(), from);
+      EXPECT_EQ(net.Fetch("X_grad"), net.Fetch("Y"));
+      EXPECT_ERROR(net.Run(Op("Cast", "X", "Y", "to=2")), "'to' is '2'");
+    }
+  }
+}
+
 TEST_P(LayoutTest, MovesTheChannelAxis) {
   ExpectMoves(device(), Op("NCHW2NHWC", "X", "Y"), {2, 2, 1, 3}, {2, 1, 3, 2},
               {0, 3, 1, 4, 2, 5, 6, 9, 7, 10, 8, 11});

@@ -102,7 +102,7 @@ TEST_P(PoolTest, RandomWindowsMatchTheReference) {
   for (int round = 0; round < 240; ++round) {
     PoolCase c = {.takes_max = random.OneIn(2),
                   .channels_last = random.OneIn(2),
-                  .channels = random.Between(1, 3)};
+                  .channels = random.Pick({1, 2, 3, 8, 16})};
     c.counts_pads = !c.takes_max && random.OneIn(2);
     for (int axis = 0; axis <= round % 3; ++axis) {
       const int64_t kernel = random.Between(1, 3);
@@ -124,17 +124,19 @@ TEST_P(PoolTest, GlobalPoolingMatchesTheReference) {
   for (const Shape& image : {Shape{3}, {7, 7}, {5, 6, 7}, {33, 35}}) {
     for (int variant = 0; variant < 16; ++variant) {
       const Shape ones(image.size(), 1);
-      CheckPool(device(), kFloatTypes[variant / 4],
-                {.takes_max = variant % 2 == 1,
-                 .channels_last = variant / 2 % 2 == 1,
-                 .global = true,
-                 .channels = random.Pick({2, 3, 19}),
-                 .in = image,
-                 .out = ones,
-                 .kernel = image,
-                 .stride = ones,
-                 .head = Shape(image.size(), 0)},
-                random);
+      for (const int64_t channels : {random.Pick({2, 3, 19}), 24}) {
+        CheckPool(device(), kFloatTypes[variant / 4],
+                  {.takes_max = variant % 2 == 1,
+                   .channels_last = variant / 2 % 2 == 1,
+                   .global = true,
+                   .channels = channels,
+                   .in = image,
+                   .out = ones,
+                   .kernel = image,
+                   .stride = ones,
+                   .head = Shape(image.size(), 0)},
+                  random);
+      }
     }
   }
 }
