@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/net_analysis.h"
 #include "proto/net.pb.h"
 
 namespace portafilter {
@@ -49,16 +50,6 @@ StatusOr<std::vector<std::string>> CheckDataFlow(const NetDef& net) {
     passed_through.push_back(blob);
   }
   return passed_through;
-}
-
-// Operators read more of the option than the device, such as the seed.
-void InheritDeviceOption(NetDef& net) {
-  if (!net.has_device_option()) return;
-  for (OperatorDef& op : *net.mutable_op()) {
-    DeviceOption merged = net.device_option();
-    merged.MergeFrom(op.device_option());
-    *op.mutable_device_option() = std::move(merged);
-  }
 }
 
 StatusOr<Device> DeviceOf(const OperatorDef& op) {

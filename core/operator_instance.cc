@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/cuda/trace_range.h"
 #include "proto/net.pb.h"
 
 namespace portafilter {
@@ -172,6 +173,10 @@ Status OperatorInstance::SizeOutputs(Inputs inputs, Outputs outputs,
 
 Status OperatorInstance::Run(Inputs inputs, Outputs outputs, Stream stream) {
   const Status status = OnDevice(device_, [&] {
+    const TraceRange range(def().type(),
+                           def().name().empty() && !def().output().empty()
+                               ? def().output(0)
+                               : def().name());
     if (std::ssize(inputs) != args_.num_inputs() ||
         std::ssize(outputs) != args_.num_outputs()) {
       return InvalidArgument("expected ", args_.num_inputs(), " inputs and ",

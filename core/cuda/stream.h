@@ -1,5 +1,5 @@
-// Streams and graphs of our own, for tools and tests. The library itself works
-// on its caller's stream.
+// Streams and graphs of our own, for recording, tools and tests. Operators work
+// on their caller's stream.
 #ifndef PORTAFILTER_CORE_CUDA_STREAM_H_
 #define PORTAFILTER_CORE_CUDA_STREAM_H_
 
@@ -21,10 +21,10 @@ inline StatusOr<std::shared_ptr<CUstream_st>> CreateStream() {
 
 // What `body` queues on `stream`, as a graph for cudaGraphLaunch.
 template <typename Body>
-StatusOr<std::shared_ptr<CUgraphExec_st>> CaptureGraph(Stream stream,
-                                                       const Body& body) {
-  PF_RETURN_IF_ERROR(
-      PF_CUDA(cudaStreamBeginCapture, stream, cudaStreamCaptureModeGlobal));
+StatusOr<std::shared_ptr<CUgraphExec_st>> CaptureGraph(
+    Stream stream, const Body& body,
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal) {
+  PF_RETURN_IF_ERROR(PF_CUDA(cudaStreamBeginCapture, stream, mode));
   const Status queued = CatchExceptions(body);
   cudaGraph_t graph = nullptr;
   const Status ended = PF_CUDA(cudaStreamEndCapture, stream, &graph);

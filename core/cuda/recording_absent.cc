@@ -1,0 +1,15 @@
+// Takes the place of recording.cc in a build without the CUDA toolkit.
+#include "core/cuda/recording.h"
+#include "core/cuda/runtime.h"
+
+namespace portafilter {
+
+StatusOr<QueueWork> Record(const QueueWork& /*work*/) {
+  return QueryCuda().status();
+}
+
+StatusOr<bool> IsBeingRecorded(Stream /*stream*/) {
+  return QueryCuda().status();
+}
+
+}  // namespace portafilter

@@ -1,0 +1,122 @@
+#include "core/net_analysis.h"
+
+#include <string_view>
+#include <utility>
+
+#include "core/operator_instance.h"
+#include "proto/net.pb.h"
+
+namespace portafilter {
+namespace {
+
+bool Accumulates(const Schema& schema, const OperatorDef& op, int output) {
+  if (!schema.accumulates) return false;
+  const auto args =
+      CheckDefinition(schema, std::make_shared<const OperatorDef>(op));
+  return args.ok() && schema.accumulates(*args, output);
+}
+
+StatusOr<InferredOperator> InferOperator(
+    const Registry& registry, const std::shared_ptr<const OperatorDef>& def,
+    const BlobSpecs& blobs) {
+  PF_ASSIGN_OR_RETURN(const Schema* schema, registry.FindSchema(def->type()));
+  PF_ASSIGN_OR_RETURN(Arguments args, CheckDefinition(*schema, def));
+  InferredOperator op = {schema, std::move(args)};
+  for (int i = 0; i < def->input_size(); ++i) {
+    const auto found = blobs.find(def->input(i));
+    if (found == blobs.end()) {
+      return NotFound("input blob '", def->input(i),
+                      "' was neither fed nor written");
+    }
+    TensorSpec& spec = op.inputs.emplace_back(found->second);
+    if (!PortAt(schema->inputs, i).holds_sizes) {
+      spec.values.clear();
+    } else if (IsFloat(spec.type) ||
+               std::ssize(spec.values) != NumElements(spec.shape)) {
+      return Unsupported("the sizes in '", def->input(i),
+                         "' are not known before the net runs");
+    }
+  }
+  PF_ASSIGN_OR_RETURN(op.outputs, InferOutputs(*schema, op.args, op.inputs));
+  return op;
+}
+
+}  // namespace
+
+NetInputs InputsOf(const Registry& registry, const NetDef& net) {
+  NetInputs inputs;
+  std::set<std::string_view> seen;
+  std::set<std::string_view> written;
+  for (const OperatorDef& op : net.op()) {
+    const auto found = registry.FindSchema(op.type());
+    const Schema* schema = found.ok() ? *found : nullptr;
+    for (int i = 0; i < op.input_size(); ++i) {
+      const std::string& blob = op.input(i);
+      if (seen.insert(blob).second) inputs.required.push_back(blob);
+      if (schema != nullptr && !schema->inputs.empty() &&
+          PortAt(schema->inputs, i).holds_sizes && !written.contains(blob)) {
+        inputs.sizes.insert(blob);
+      }
+    }
+    for (int i = 0; i < op.output_size(); ++i) {
+      written.insert(op.output(i));
+      if (seen.insert(op.output(i)).second && schema != nullptr &&
+          Accumulates(*schema, op, i)) {
+        inputs.optional.push_back(op.output(i));
+      }
+    }
+  }
+  for (const std::string& blob : net.external_output()) {
+    if (seen.insert(blob).second) inputs.required.push_back(blob);
+  }
+  return inputs;
+}
+
+std::vector<std::string> OutputsOf(const NetDef& net) {
+  if (net.external_output_size() > 0 || net.op().empty()) {
+    return {net.external_output().begin(), net.external_output().end()};
+  }
+  const OperatorDef& last = *net.op().rbegin();
+  if (last.output().empty()) return {};
+  return {last.output(0)};
+}
+
+void InheritDeviceOption(NetDef& net) {
+  if (!net.has_device_option()) return;
+  for (OperatorDef& op : *net.mutable_op()) {
+    DeviceOption merged = net.device_option();
+    merged.MergeFrom(op.device_option());
+    *op.mutable_device_option() = std::move(merged);
+  }
+}
+
+StatusOr<TensorSpec> SpecOf(const Tensor& tensor, bool sizes, Stream stream) {
+  TensorSpec spec = {tensor.type(), tensor.shape()};
+  if (!sizes) return spec;
+  PF_ASSIGN_OR_RETURN(const Tensor host, tensor.CopyTo(Device::Cpu(), stream));
+  if (host.type() == DataType::kInt32) {
+    spec.values.assign(host.data<int32_t>(),
+                       host.data<int32_t>() + host.size());
+  } else if (host.type() == DataType::kInt64) {
+    spec.values.assign(host.data<int64_t>(),
+                       host.data<int64_t>() + host.size());
+  }
+  return spec;
+}
+
+StatusOr<std::vector<InferredOperator>> InferNet(
+    const Registry& registry, const std::shared_ptr<const NetDef>& net,
+    BlobSpecs blobs) {
+  std::vector<InferredOperator> ops;
+  for (const OperatorDef& def : net->op()) {
+    StatusOr<InferredOperator> op = InferOperator(registry, {net, &def}, blobs);
+    if (!op.ok()) return op.status().WithContext(DescribeOperator(def));
+    for (int i = 0; i < def.output_size(); ++i) {
+      blobs[def.output(i)] = op->outputs[i];
+    }
+    ops.push_back(*std::move(op));
+  }
+  return ops;
+}
+
+}  // namespace portafilter
