@@ -5,6 +5,7 @@
 #include "core/io/file.h"
 #include "core/io/tensor_file.h"
 #include "tests/support/status_matchers.h"
+#include "tests/support/values.h"
 
 namespace portafilter {
 namespace {
@@ -148,6 +149,103 @@ TEST_F(RunTest, ChecksGradientsOfInputsAndWeights) {
   EXPECT_TRUE(Refuses("gradcheck --net init", "computes no float output"));
 }
 
+// Random weights for a convolution with all that can be folded into it.
+class WholeNetTest : public CommandLineTest {
+ protected:
+  WholeNetTest() {
+    files_.Write("net", R"(
+        op { type: "Conv" input: ["X", "W"] output: "A"
+             arg { name: "kernel" i: 1 } }
+        op { type: "SpatialBN" input: ["A", "s", "b", "m", "v"] output: "B"
+             arg { name: "is_test" i: 1 } }
+        op { type: "Relu" input: "B" output: "Y" })");
+    files_.Write("shapes", R"({"inputs": {"X": [1, 9], "W": [4, 3, 1, 1],
+        "s": [4], "b": [4], "m": [4], "v": [4], "unread": [1]}})");
+  }
+
+  static std::string On(const std::string& command) {
+    return command + " --net net --random_inputs shapes,X=2x3x4x4";
+  }
+
+  Values Output(const std::string& arguments, const std::string& blob = "Y") {
+    const Result result = Portafilter(arguments + " --output out");
+    EXPECT_EQ(result.status, 0) << result.err;
+    const auto tensors = ReadTensorFile(files_.Path("out"));
+    for (size_t i = 0; tensors.ok() && i < tensors->size(); ++i) {
+      if ((*tensors)[i].name == blob) return *(*tensors)[i].tensor.ToValues();
+    }
+    ADD_FAILURE() << arguments << " wrote no " << blob;
+    return {};
+  }
+};
+
+TEST_F(WholeNetTest, GivesTheSameOutputsHoweverItRuns) {
+  const Values plain = Output(On("run --optimize=false"));
+  EXPECT_FALSE(AllNear(plain, Values(plain.size()), 0.5));
+  EXPECT_TRUE(AllNear(Output(On("run")), plain, 1e-6));
+  EXPECT_EQ(Output(On("run --fetch A"), "A").size(), plain.size());
+  for (const char* flags : {"--precision f16", "--random_type f16"}) {
+    const Values half = Output(On(StrCat("run ", flags)));
+    EXPECT_TRUE(AllNear(half, plain, 4e-3));
+    EXPECT_FALSE(AllNear(half, plain, 1e-6));
+  }
+
+  EXPECT_TRUE(
+      Holds(Portafilter(On("optimize --output new --output_weights w")).err,
+            "3 operators became 3"));
+  EXPECT_FALSE(Holds(files_.Read("new"), "SpatialBN"));
+  EXPECT_TRUE(
+      AllNear(Output("run --net new --weights w --random_inputs X=2x3x4x4"),
+              plain, 1e-6));
+  EXPECT_TRUE(Refuses("optimize --net new --weights w --output_weights ./w",
+                      "would overwrite w"));
+}
+
+TEST_F(WholeNetTest, ProfilesEachOperatorAndTheWhole) {
+  const Result result = Portafilter(On("profile --trace trace"));
+  for (const char* words : {"fprop+bias+relu f32 nhwc n2 c3 k4", "Operators: 3",
+                            "ms on cpu", "Activations: 1"}) {
+    EXPECT_TRUE(Holds(result.out, words)) << result.err;
+  }
+  EXPECT_TRUE(Holds(files_.Read("trace"), R"("name": "NHWC2NCHW Y")"));
+}
+
+TEST_F(WholeNetTest, RefusesBadFlags) {
+  files_.Write("bad", R"({"X": [1, -2]})");
+  const std::string random = "run --net net --random_inputs ";
+  const std::pair<std::string, std::string> kCases[] = {
+      {On("run --precision f8"), "expected f16 or bf16"},
+      {On("run --random_type int"), "--random_type"},
+      {On("profile --trace net"), "would overwrite the net"},
+      {On("optimize --output a --output_weights a"), "the same file"},
+      {random + "X=2by3", "a shape such as"},
+      {random + "X=99999999x99999999x9", "'X'"},
+      {random + "x=2", "never reads 'x'"},
+      {random + "bad", "'X' is not a list of sizes"},
+      {random + "net", "not a JSON object"},
+      {random + "X=1", "reads 'W'"},
+      {"grad --net net", "--loss BLOB is required"},
+      {"grad --net net --loss L", "no operator writes 'L'"},
+      {"grad --net net --loss Y --wrt A", "has no input 'A'"},
+      {"grad --net net --loss A --wrt W,s", "no gradient flows to 's'"}};
+  for (const auto& [arguments, words] : kCases) {
+    EXPECT_TRUE(Refuses(arguments, words)) << arguments;
+  }
+}
+
+TEST_F(RunTest, WritesANetThatComputesGradients) {
+  // X is overwritten, and stays so.
+  files_.Write("net", R"(
+      op { type: "Mul" input: ["X", "W"] output: "P" }
+      op { type: "Mul" input: ["P", "W"] output: "X" }
+      op { type: "Sum" input: ["X", "P"] output: "loss" })");
+  ASSERT_EQ(Portafilter("grad --net net --loss loss --output both").status, 0);
+  EXPECT_TRUE(Holds(files_.Read("both"), "# The gradient of W is W_grad\n"));
+  Portafilter(
+      "run --net both --init_net init --input X=x.npy --fetch X --output out");
+  EXPECT_EQ(Written(), "W_grad=21,-38;X=100,200;X_grad=110,90;loss=110,180;");
+}
+
 TEST_F(CommandLineTest, ChecksGradientsOfAClassifierWithTiesEverywhere) {
   files_.Write("net", R"(
       op { type: "ConstantFill" output: "X"
@@ -241,6 +339,26 @@ TEST_F(DocsTest, ExampleNetRunsAndHasRightGradients) {
   for (const char* blob : {"image", "edge_filter", "edge_bias", "up_filter"}) {
     EXPECT_TRUE(Holds(check.out, StrCat(blob, ": ok")));
   }
+}
+
+TEST_F(DocsTest, TrainingLowersTheLossAndResumes) {
+  const auto losses = [&] {
+    const std::string path = "'" + DataPath("docs/examples/");
+    const Result result = Shell(StrCat(path, "train' ", path, "stripes.pbtxt' ",
+                                       path, "stripes_init.pbtxt' saved"));
+    EXPECT_EQ(result.status, 0) << result.err;
+    Values values;
+    for (const std::string& line : StrSplit(result.out, '\n')) {
+      values.push_back(ParseDouble(StrSplit(line, ' ').back()).value_or(NAN));
+    }
+    values.resize(4, NAN);
+    return values;
+  };
+  // Guessing scores ln 3.
+  const Values first = losses();
+  EXPECT_GT(first.front(), 1);
+  EXPECT_LT(first.back(), 0.1);
+  EXPECT_LT(losses().front(), 0.1);
 }
 
 TEST_F(DocsTest, CustomOperatorRuns) {

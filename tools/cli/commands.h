@@ -7,6 +7,9 @@
 namespace portafilter {
 
 Command RunCommand();
+Command ProfileCommand();
+Command OptimizeCommand();
+Command GradCommand();
 Command GradcheckCommand();
 Command BenchCommand();
 Command TuneCommand();

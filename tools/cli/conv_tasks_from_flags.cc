@@ -5,7 +5,7 @@
 #include "core/io/file.h"
 #include "core/io/text_encoding.h"
 #include "tools/cli/flags.h"
-#include "tools/cli/loaded_net.h"
+#include "tools/cli/optimized_net.h"
 
 DEFINE_string(layers, "", "A CSV file of layers.");
 DEFINE_string(only, "", "Keeps the layers whose name or family holds this.");
@@ -26,6 +26,8 @@ StatusOr<std::vector<ConvTask>> FromLayers(const Registry& registry) {
 
 StatusOr<std::vector<ConvTask>> FromNet(const Registry& registry) {
   PF_ASSIGN_OR_RETURN(LoadedNet loaded, LoadNetFromFlags(registry));
+  // These must be the problems that `run` poses.
+  PF_RETURN_IF_ERROR(OptimizeFromFlags(registry, loaded));
   std::map<std::string, TensorSpec> blobs;
   for (const std::string& name : loaded.workspace.Names()) {
     const Tensor& blob = loaded.workspace.GetOrCreate(name);

@@ -25,7 +25,7 @@ std::string Suggestion(std::string_view word,
 }
 
 void PrintRow(const std::string& name, std::string_view text) {
-  std::cout << StrCat("  ", std::left, std::setw(12), name, "  ", text, "\n");
+  std::cout << StrCat("  ", std::left, std::setw(16), name, "  ", text, "\n");
 }
 
 void PrintOverview(Commands commands) {

@@ -8,6 +8,7 @@
 #include "tools/bench/gpu_tasks.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/conv_tasks_from_flags.h"
+#include "tools/cli/flags.h"
 
 namespace portafilter {
 namespace {
@@ -90,8 +91,8 @@ Command ExplainCommand() {
   return {.name = "explain",
           .usage = "--net FILE | --layers CSV | --problem TEXT [FLAGS]",
           .summary = "Shows each candidate's time, or why it was passed over.",
-          .flags = {"net", "init_net", "input", "layers", "problem", "only",
-                    "device", "op_args"},
+          .flags = NetFlagsAnd(
+              {"optimize", "precision", "layers", "problem", "only", "device"}),
           .run = Explain};
 }
 

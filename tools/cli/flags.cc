@@ -1,5 +1,7 @@
 #include "tools/cli/flags.h"
 
+#include <sys/stat.h>
+
 #include <mutex>
 #include <optional>
 #include <string>
@@ -10,6 +12,14 @@
 DEFINE_string(net, "", "The net: a Caffe2 NetDef, binary or text.");
 DEFINE_string(init_net, "", "A net to run first, which makes the weights.");
 DEFINE_string(input, "", "Blobs to feed: FILE.safetensors,NAME=FILE.npy,...");
+DEFINE_string(weights, "", "Like --input, for blobs that are constant.");
+DEFINE_string(random_inputs, "",
+              "Blobs to make up: SHAPES.json,NAME=1x3x224x224,...");
+DEFINE_string(random_type, "f32", "Their type: f32, f16, bf16 or f64.");
+DEFINE_string(output, "", "The file to write the result to.");
+DEFINE_string(fetch, "", "BLOB,... to output besides the net's own outputs.");
+DEFINE_bool(optimize, true, "With =false, the net is taken as it is written.");
+DEFINE_string(precision, "", "f16 or bf16: computes float32 layers in that.");
 DEFINE_string(device, "auto", "Where to run: auto, cpu, cuda or cuda:N.");
 DEFINE_string(op_args, "",
               "NAME=VALUE,... for every operator that has such an argument.");
@@ -28,6 +38,30 @@ std::optional<Device> ParseDevice(std::string_view name) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> NetFlagsAnd(
+    std::initializer_list<std::string_view> more) {
+  std::vector<std::string_view> flags = {
+      "net",           "init_net",    "weights", "input",
+      "random_inputs", "random_type", "op_args"};
+  flags.insert(flags.end(), more);
+  return flags;
+}
+
+bool IsSameFile(const std::string& a, const std::string& b) {
+  struct stat first {};
+  struct stat second {};
+  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino &&
+         !S_ISCHR(first.st_mode);
+}
+
+Status CheckSparesTheNets(const char* flag, const std::string& path) {
+  if (!IsSameFile(path, FLAGS_net) && !IsSameFile(path, FLAGS_init_net)) {
+    return OkStatus();
+  }
+  return InvalidArgument(flag, " would overwrite the net ", path);
+}
 
 StatusOr<Device> DeviceFromFlag() {
   const std::string name = ToLower(FLAGS_device);

@@ -2,6 +2,11 @@
 #ifndef PORTAFILTER_TOOLS_CLI_FLAGS_H_
 #define PORTAFILTER_TOOLS_CLI_FLAGS_H_
 
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "core/device.h"
 #include "core/status.h"
 #include "gflags/gflags.h"
@@ -9,10 +14,27 @@
 DECLARE_string(net);
 DECLARE_string(init_net);
 DECLARE_string(input);
+DECLARE_string(weights);
+DECLARE_string(random_inputs);
+DECLARE_string(random_type);
+DECLARE_string(output);
+DECLARE_string(fetch);
+DECLARE_bool(optimize);
+DECLARE_string(precision);
 DECLARE_string(device);
 DECLARE_string(op_args);
 
 namespace portafilter {
+
+// The flags that LoadNetFromFlags reads, and then `more`.
+std::vector<std::string_view> NetFlagsAnd(
+    std::initializer_list<std::string_view> more);
+
+// Whether both paths lead to one file, other than a terminal or the like.
+bool IsSameFile(const std::string& a, const std::string& b);
+
+// Refuses a path to write to, the value of `flag`, that is one of the nets.
+Status CheckSparesTheNets(const char* flag, const std::string& path);
 
 // The usable device that --device names. If `auto` finds no GPU, it says why,
 // once.

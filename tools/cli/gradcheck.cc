@@ -11,8 +11,6 @@ namespace {
 
 Status Gradcheck(const Registry& registry, Words /*words*/) {
   PF_ASSIGN_OR_RETURN(LoadedNet loaded, LoadNetFromFlags(registry));
-  const std::vector<std::string> outputs = OutputsOf(loaded.def);
-  loaded.def.mutable_external_output()->Assign(outputs.begin(), outputs.end());
   const auto print = [](const BlobCheck& check) {
     std::cout << check << "\n" << std::flush;
   };
@@ -27,7 +25,7 @@ Command GradcheckCommand() {
   return {.name = "gradcheck",
           .usage = "--net FILE [FLAGS]",
           .summary = "Compares a net's analytic gradients with numerical ones.",
-          .flags = {"net", "init_net", "input", "device", "op_args"},
+          .flags = NetFlagsAnd({"device"}),
           .run = Gradcheck};
 }
 

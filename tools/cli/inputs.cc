@@ -3,13 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <memory>
-#include <set>
 #include <span>
 #include <utility>
 
 #include "core/io/tensor_file.h"
-#include "proto/net.pb.h"
 #include "tools/cli/command.h"
 
 namespace portafilter {
@@ -26,16 +23,8 @@ std::string ListOf(const Names& names) {
                     : "");
 }
 
-bool Accumulates(const Registry& registry, const OperatorDef& op, int output) {
-  const auto schema = registry.FindSchema(op.type());
-  if (!schema.ok() || !(*schema)->accumulates) return false;
-  const auto args =
-      CheckDefinition(**schema, std::make_shared<const OperatorDef>(op));
-  return args.ok() && (*schema)->accumulates(*args, output);
-}
-
 // `item` is FILE or NAME=FILE.
-StatusOr<NamedTensors> ReadItem(const std::string& item) {
+StatusOr<NamedTensors> ReadItem(const char* flag, const std::string& item) {
   const size_t equals = item.find('=');
   const bool named =
       equals != std::string::npos && access(item.c_str(), F_OK) != 0;
@@ -48,19 +37,49 @@ StatusOr<NamedTensors> ReadItem(const std::string& item) {
   if (named) tensors[0].name = item.substr(0, equals);
   for (const NamedTensor& read : tensors) {
     if (read.name.empty()) {
-      return InvalidArgument(path,
-                             " does not name its blob; write --input "
-                             "NAME=",
-                             path);
+      return InvalidArgument(path, " does not name its blob; write ", flag,
+                             " NAME=", path);
     }
   }
   return tensors;
 }
 
-std::string UnreadMessage(const std::string& item, const Names& unread,
-                          const NetInputs& inputs) {
-  std::string message =
-      StrCat("--input ", item, ": the net never reads ", ListOf(unread));
+}  // namespace
+
+StatusOr<std::set<std::string>> FeedFiles(const char* flag,
+                                          const std::string& list,
+                                          const NetInputs& inputs,
+                                          Device device, Workspace& workspace) {
+  std::set<std::string> read(inputs.required.begin(), inputs.required.end());
+  read.insert(inputs.optional.begin(), inputs.optional.end());
+  std::set<std::string> fed;
+  for (const std::string& item : StrSplit(list, ',')) {
+    PF_ASSIGN_OR_RETURN(NamedTensors tensors, ReadItem(flag, item));
+    Names unread;
+    for (auto& [name, tensor] : tensors) {
+      if (!fed.insert(name).second) {
+        return InvalidArgument(flag, " gives the blob '", name, "' twice");
+      }
+      if (!read.contains(name)) unread.push_back(name);
+      if (!device.is_cpu()) {
+        PF_ASSIGN_OR_RETURN(tensor, tensor.CopyTo(device));
+      }
+      workspace.Set(name, std::move(tensor));
+    }
+    if (unread.empty()) continue;
+    // A checkpoint may hold more than one net needs. But with nothing read, the
+    // net would quietly run on the init net's placeholder.
+    const std::string message =
+        StrCat(flag, " ", item, ": ", DescribeUnread(unread, inputs));
+    if (unread.size() == tensors.size()) return InvalidArgument(message);
+    Notice(message);
+  }
+  std::erase_if(fed, [&](auto& name) { return !read.contains(name); });
+  return fed;
+}
+
+std::string DescribeUnread(const Names& unread, const NetInputs& inputs) {
+  std::string message = StrCat("the net never reads ", ListOf(unread));
   if (const auto nearest = NearestName(unread[0], inputs.required)) {
     return StrCat(message, "; did you mean '", *nearest, "'?");
   }
@@ -75,56 +94,7 @@ Status CheckNoneMissing(const NetInputs& inputs, const Workspace& workspace) {
   }
   if (missing.empty()) return OkStatus();
   return NotFound("the net reads ", ListOf(missing),
-                  ", which neither --input nor --init_net provides");
-}
-
-}  // namespace
-
-NetInputs InputsOf(const Registry& registry, const NetDef& net) {
-  NetInputs inputs;
-  std::set<std::string_view> seen;
-  for (const OperatorDef& op : net.op()) {
-    for (const std::string& blob : op.input()) {
-      if (seen.insert(blob).second) inputs.required.push_back(blob);
-    }
-    for (int i = 0; i < op.output_size(); ++i) {
-      if (seen.insert(op.output(i)).second && Accumulates(registry, op, i)) {
-        inputs.optional.push_back(op.output(i));
-      }
-    }
-  }
-  for (const std::string& blob : net.external_output()) {
-    if (seen.insert(blob).second) inputs.required.push_back(blob);
-  }
-  return inputs;
-}
-
-Status FeedInputs(const std::string& list, const NetInputs& inputs,
-                  Device device, Workspace& workspace) {
-  std::set<std::string> read(inputs.required.begin(), inputs.required.end());
-  read.insert(inputs.optional.begin(), inputs.optional.end());
-  std::set<std::string> fed;
-  for (const std::string& item : StrSplit(list, ',')) {
-    PF_ASSIGN_OR_RETURN(NamedTensors tensors, ReadItem(item));
-    Names unread;
-    for (auto& [name, tensor] : tensors) {
-      if (!fed.insert(name).second) {
-        return InvalidArgument("--input gives the blob '", name, "' twice");
-      }
-      if (!read.contains(name)) unread.push_back(name);
-      if (!device.is_cpu()) {
-        PF_ASSIGN_OR_RETURN(tensor, tensor.CopyTo(device));
-      }
-      workspace.Set(name, std::move(tensor));
-    }
-    if (unread.empty()) continue;
-    // A checkpoint may hold more than one net needs. But with nothing read, the
-    // net would quietly run on the init net's placeholder.
-    const std::string message = UnreadMessage(item, unread, inputs);
-    if (unread.size() == tensors.size()) return InvalidArgument(message);
-    Notice(message);
-  }
-  return CheckNoneMissing(inputs, workspace);
+                  ", which neither --input, --weights nor --init_net provides");
 }
 
 std::string TypeAdvice(const NetInputs& inputs, const Workspace& workspace) {

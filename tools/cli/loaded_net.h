@@ -2,10 +2,12 @@
 #ifndef PORTAFILTER_TOOLS_CLI_LOADED_NET_H_
 #define PORTAFILTER_TOOLS_CLI_LOADED_NET_H_
 
+#include <optional>
+#include <set>
 #include <string>
-#include <vector>
 
 #include "core/device.h"
+#include "core/net_analysis.h"
 #include "core/registry.h"
 #include "core/status.h"
 #include "core/workspace.h"
@@ -14,21 +16,31 @@
 namespace portafilter {
 
 struct LoadedNet {
-  NetDef def;  // With --op_args applied. It has at least one operator.
+  // With --op_args applied. It has at least one operator, and lists its
+  // outputs, those of --fetch among them.
+  NetDef def;
   Device device;
-  Workspace workspace;      // What --init_net made, then what --input gave.
+  Workspace workspace;
+  std::set<std::string> variables;  // The fed blobs that are not weights.
   std::string type_advice;  // For the user, should the net refuse its inputs.
 };
 
-// Reads --net, --init_net, --input, --device and --op_args. The net is valid,
-// and has all its inputs, but has not run.
-StatusOr<LoadedNet> LoadNetFromFlags(const Registry& registry);
+// Reads and checks --net, with --op_args applied.
+StatusOr<NetDef> ReadNetFromFlags(const Registry& registry);
 
-// Runs it once, and waits for the device.
+// Reads the flags of NetFlagsAnd, and --device unless `device` is given. The
+// net is valid, and has all its inputs, but has not run.
+StatusOr<LoadedNet> LoadNetFromFlags(const Registry& registry,
+                                     std::optional<Device> device = {});
+
+// Runs it once as it is written, and waits for the device.
 Status RunLoadedNet(const Registry& registry, LoadedNet& loaded);
 
-// The external outputs, or else the last operator's first output.
-std::vector<std::string> OutputsOf(const NetDef& net);
+// Adds the net's path to an error from running it, and any advice.
+Status Explained(const LoadedNet& loaded, const Status& status);
+
+// Writes the net as text, after `comment`: to --output, or to standard output.
+Status WriteNetToOutput(const NetDef& net, const std::string& comment = "");
 
 }  // namespace portafilter
 

@@ -17,8 +17,9 @@ namespace {
 
 std::vector<Command> AllCommands() {
   return {
-      RunCommand(),     GradcheckCommand(), BenchCommand(), TuneCommand(),
-      ExplainCommand(), OpsCommand(),       InfoCommand(),
+      RunCommand(),       ProfileCommand(), OptimizeCommand(), GradCommand(),
+      GradcheckCommand(), BenchCommand(),   TuneCommand(),     ExplainCommand(),
+      OpsCommand(),       InfoCommand(),
   };
 }
 

@@ -1,6 +1,4 @@
 // portafilter run
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cmath>
 #include <iostream>
@@ -11,9 +9,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/loaded_net.h"
-
-DEFINE_string(output, "", "A safetensors file to write the outputs to.");
-DEFINE_string(fetch, "", "BLOB,... to output besides the net's own outputs.");
+#include "tools/cli/optimized_net.h"
 
 namespace portafilter {
 namespace {
@@ -59,39 +55,45 @@ std::string Summarize(const Tensor& host) {
                 }));
 }
 
-bool OutputIs(const std::string& path) {
-  struct stat output {};
-  struct stat other {};
-  return stat(FLAGS_output.c_str(), &output) == 0 &&
-         stat(path.c_str(), &other) == 0 && output.st_dev == other.st_dev &&
-         output.st_ino == other.st_ino && !S_ISCHR(output.st_mode);
+// Copies of the outputs on the CPU go into `outputs`.
+template <typename Blobs>
+Status Collect(const NetDef& net, const Blobs& blobs, Workspace& outputs) {
+  for (const std::string& name : net.external_output()) {
+    PF_ASSIGN_OR_RETURN(const Tensor* blob, blobs.Get(name));
+    PF_ASSIGN_OR_RETURN(outputs.GetOrCreate(name), blob->CopyTo(Device::Cpu()));
+  }
+  return OkStatus();
+}
+
+Status Compute(const Registry& registry, LoadedNet& loaded,
+               Workspace& outputs) {
+  if (!FLAGS_optimize && FLAGS_precision.empty()) {
+    PF_RETURN_IF_ERROR(RunLoadedNet(registry, loaded));
+    return Collect(loaded.def, loaded.workspace, outputs);
+  }
+  PF_ASSIGN_OR_RETURN(Predictor predictor,
+                      PredictorFromFlags(registry, loaded));
+  PF_RETURN_IF_ERROR(Explained(loaded, predictor.Run()));
+  PF_RETURN_IF_ERROR(Explained(loaded, Synchronize({loaded.device})));
+  return Collect(loaded.def, predictor, outputs);
 }
 
 Status Run(const Registry& registry, Words /*words*/) {
-  if (OutputIs(FLAGS_net) || OutputIs(FLAGS_init_net)) {
-    return InvalidArgument("--output would overwrite the net ", FLAGS_output);
-  }
+  PF_RETURN_IF_ERROR(CheckSparesTheNets("--output", FLAGS_output));
   PF_ASSIGN_OR_RETURN(LoadedNet loaded, LoadNetFromFlags(registry));
-  PF_RETURN_IF_ERROR(RunLoadedNet(registry, loaded));
+  Workspace results;
+  PF_RETURN_IF_ERROR(Compute(registry, loaded, results));
 
-  std::vector<std::string> names = OutputsOf(loaded.def);
-  for (const std::string& blob : StrSplit(FLAGS_fetch, ',')) {
-    PF_RETURN_IF_ERROR(
-        loaded.workspace.Get(blob).status().WithContext("--fetch"));
-    names.push_back(blob);
-  }
   std::map<std::string, const Tensor*> outputs;
   std::string summary;
-  for (const std::string& name : names) {
-    Tensor& blob = loaded.workspace.GetOrCreate(name);
+  for (const std::string& name : loaded.def.external_output()) {
+    const Tensor& blob = results.GetOrCreate(name);
     if (!outputs.emplace(name, &blob).second) continue;
-    if (!blob.device().is_cpu()) {
-      PF_ASSIGN_OR_RETURN(blob, blob.CopyTo(Device::Cpu()));
-    }
     summary += StrCat(name, ": ", Summarize(blob), "\n");
   }
   // The summary must not end up inside a piped file.
-  std::ostream& out = OutputIs("/dev/stdout") ? std::cerr : std::cout;
+  std::ostream& out =
+      IsSameFile(FLAGS_output, "/dev/stdout") ? std::cerr : std::cout;
   if (!FLAGS_output.empty()) {
     PF_RETURN_IF_ERROR(WriteSafetensors(FLAGS_output, outputs));
   }
@@ -105,8 +107,8 @@ Command RunCommand() {
   return {.name = "run",
           .usage = "--net FILE [FLAGS]",
           .summary = "Runs a net once, and prints a summary of each output.",
-          .flags = {"net", "init_net", "input", "output", "fetch", "device",
-                    "op_args"},
+          .flags = NetFlagsAnd(
+              {"output", "fetch", "device", "optimize", "precision"}),
           .run = Run};
 }
 

@@ -6,6 +6,7 @@
 #include "tools/bench/gpu_tasks.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/conv_tasks_from_flags.h"
+#include "tools/cli/flags.h"
 
 namespace portafilter {
 namespace {
@@ -59,8 +60,8 @@ Command TuneCommand() {
       .name = "tune",
       .usage = "--net FILE | --layers CSV | --problem TEXT [FLAGS]",
       .summary = "Finds the fastest plans, and keeps them in the tuning file.",
-      .flags = {"net", "init_net", "input", "layers", "problem", "only",
-                "device", "op_args"},
+      .flags = NetFlagsAnd(
+          {"optimize", "precision", "layers", "problem", "only", "device"}),
       .run = Tune};
 }
 

@@ -1,0 +1,54 @@
+#include "tools/cli/optimized_net.h"
+
+#include <map>
+#include <utility>
+
+#include "tools/cli/flags.h"
+
+namespace portafilter {
+namespace {
+
+StatusOr<OptimizeOptions> PassesFromFlags() {
+  OptimizeOptions passes = {.fold = FLAGS_optimize,
+                            .fuse = FLAGS_optimize,
+                            .channels_last = FLAGS_optimize};
+  const std::string name = ToLower(FLAGS_precision);
+  if (name == "f16") passes.precision = DataType::kFloat16;
+  if (name == "bf16") passes.precision = DataType::kBFloat16;
+  if (name.empty() || passes.precision) return passes;
+  return InvalidArgument("--precision is '", FLAGS_precision,
+                         "'; expected f16 or bf16");
+}
+
+}  // namespace
+
+StatusOr<Predictor> PredictorFromFlags(const Registry& registry,
+                                       LoadedNet& loaded) {
+  PF_ASSIGN_OR_RETURN(const OptimizeOptions passes, PassesFromFlags());
+  std::map<std::string, Tensor> inputs;
+  for (const std::string& blob : loaded.variables) {
+    inputs[blob] = std::exchange(loaded.workspace.GetOrCreate(blob), {});
+  }
+  PF_ASSIGN_OR_RETURN(
+      Predictor predictor,
+      Predictor::Create(registry, loaded.def, std::move(loaded.workspace),
+                        {loaded.device, passes}));
+  for (auto& [blob, tensor] : inputs) {
+    PF_RETURN_IF_ERROR(predictor.Bind(blob, std::move(tensor)));
+  }
+  return predictor;
+}
+
+Status OptimizeFromFlags(const Registry& registry, LoadedNet& loaded) {
+  PF_ASSIGN_OR_RETURN(const OptimizeOptions passes, PassesFromFlags());
+  StatusOr<OptimizedNet> optimized = OptimizeNet(
+      registry, loaded.def, loaded.workspace, loaded.variables, passes);
+  PF_RETURN_IF_ERROR(Explained(loaded, optimized.status()));
+  loaded.def = std::move(optimized->net);
+  for (auto& [blob, tensor] : optimized->constants) {
+    loaded.workspace.Set(blob, std::move(tensor));
+  }
+  return OkStatus();
+}
+
+}  // namespace portafilter

@@ -1,0 +1,126 @@
+#include "tools/profile/profile.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "core/planned_net.h"
+#include "operators/conv/floor.h"
+#include "operators/optimize/predictor.h"
+#include "tools/bench/gpu_tasks.h"
+#include "tools/profile/gpu_steps.h"
+
+namespace portafilter {
+namespace {
+
+constexpr size_t kSamples = 5;
+
+double NowInMicroseconds() {
+  return std::chrono::duration<double, std::micro>(
+             std::chrono::steady_clock::now().time_since_epoch())
+      .count();
+}
+
+double Median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
+// By the host's clock, so all that a caller pays for is in it.
+StatusOr<double> TimeWholeNet(Predictor& predictor, Device device) {
+  constexpr double kLeastMicroseconds = 2e5;
+  const int runs = device.is_cpu() ? 1 : 10;
+  std::vector<double> samples;
+  const double end = NowInMicroseconds() + kLeastMicroseconds;
+  while (samples.size() < kSamples || NowInMicroseconds() < end) {
+    const double start = NowInMicroseconds();
+    for (int run = 0; run < runs; ++run) PF_RETURN_IF_ERROR(predictor.Run());
+    PF_RETURN_IF_ERROR(Synchronize({device}));
+    samples.push_back((NowInMicroseconds() - start) / runs);
+  }
+  return Median(samples);
+}
+
+StatusOr<std::vector<double>> TimeStepsOnCpu(size_t count, const Steps& steps) {
+  std::vector<double> times(count);
+  double last = NowInMicroseconds();
+  PF_RETURN_IF_ERROR(steps([&](size_t step) {
+    const double now = NowInMicroseconds();
+    times[step] = now - std::exchange(last, now);
+    return OkStatus();
+  }));
+  return times;
+}
+
+Status TimeOperators(PlannedNet& net, NetProfile& profile) {
+  const size_t count = profile.operators.size();
+  const Steps steps = [&](auto& observer) {
+    return net.Run(nullptr, observer);
+  };
+  const auto time = profile.device.is_cpu() ? TimeStepsOnCpu : TimeStepsOnGpu;
+  std::vector<std::vector<double>> samples(count);
+  for (size_t sample = 0; sample < kSamples; ++sample) {
+    PF_ASSIGN_OR_RETURN(const std::vector<double> times, time(count, steps));
+    for (size_t i = 0; i < count; ++i) samples[i].push_back(times[i]);
+  }
+  for (size_t i = 0; i < count; ++i) {
+    profile.operators[i].microseconds = Median(samples[i]);
+  }
+  return OkStatus();
+}
+
+StatusOr<OperatorProfile> Describe(const Registry& registry,
+                                   const InferredOperator& op, Device device) {
+  const OperatorDef& def = op.def();
+  OperatorProfile row = {.type = def.type(), .name = def.name()};
+  if (row.name.empty() && def.output_size() > 0) row.name = def.output(0);
+  for (const TensorSpecs* specs : {&op.inputs, &op.outputs}) {
+    for (const TensorSpec& spec : *specs) {
+      row.floor_microseconds += MicrosecondsToMove(
+          static_cast<double>(NumElements(spec.shape) * SizeOf(spec.type)));
+    }
+  }
+
+  NetDef alone;
+  *alone.add_op() = def;
+  BlobSpecs inputs;
+  for (int i = 0; i < def.input_size(); ++i)
+    inputs[def.input(i)] = op.inputs[i];
+  const auto convolutions = TasksOfNet(registry, alone, inputs);
+  if (!convolutions.ok()) return row;
+  const ConvTask& task = convolutions->front();
+  row.problem = ToString(task.problem);
+  row.floor_microseconds = FloorMicroseconds(task.problem);
+  if (device.is_cpu()) return row;
+  PF_ASSIGN_OR_RETURN(const Selection selection, SelectForTask(device, task));
+  row.solver = StrCat(selection.choice);
+  row.workspace_bytes = selection.plan.workspace_bytes;
+  return row;
+}
+
+}  // namespace
+
+StatusOr<NetProfile> ProfileNet(const Registry& registry, Predictor& predictor,
+                                Device device) {
+  // The first run optimizes and searches, and the second records.
+  for (int run = 0; run < (device.is_cpu() ? 1 : 2); ++run) {
+    PF_RETURN_IF_ERROR(predictor.Run());
+  }
+  PF_RETURN_IF_ERROR(Synchronize({device}));
+  NetProfile profile = {.device = device};
+  PF_ASSIGN_OR_RETURN(profile.microseconds, TimeWholeNet(predictor, device));
+
+  PlannedNet& net = *predictor.planned_net();
+  profile.replayed = net.replayed();
+  profile.activation_bytes = net.shared_bytes();
+  PF_RETURN_IF_ERROR(net.operators().status());
+  for (const InferredOperator& op : *net.operators()) {
+    PF_ASSIGN_OR_RETURN(profile.operators.emplace_back(),
+                        Describe(registry, op, device));
+  }
+  PF_RETURN_IF_ERROR(
+      OnDevice(device, [&] { return TimeOperators(net, profile); }));
+  return profile;
+}
+
+}  // namespace portafilter
