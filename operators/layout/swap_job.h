@@ -29,15 +29,15 @@ struct SwapBody {
       tile[r] = *reinterpret_cast<const Pack<T>*>(from + start +
                                                   (row + r) * columns + column);
     }
-    const int64_t pitch = kRows == kColumns ? rows : kColumns;
+    Pack<T>* out = to + (start + column * rows + row) / kColumns;
+    const int64_t pitch = kRows == kColumns ? rows / kColumns : 1;
     for (int p = 0; p < kRows; ++p) {
       Pack<T> pack;
       for (int i = 0; i < kColumns; ++i) {
         const int item = p * kColumns + i;
         pack.items[i] = tile[item % kRows].items[item / kRows];
       }
-      *reinterpret_cast<Pack<T>*>(to + start + column * rows + row +
-                                  p * pitch) = pack;
+      out[p * pitch] = pack;
     }
   }
 
@@ -49,7 +49,7 @@ struct SwapBody {
   WideDivisor column_tiles;
   WideDivisor stacks;
   const T* from;
-  T* to;
+  Pack<T>* to;
 };
 
 // From [matrices, rows, columns] to [matrices, columns, rows].
@@ -80,12 +80,12 @@ struct SwapJob {
     const int64_t row_tiles = rows / kRows;
     const int64_t column_tiles = columns / Pack<T>::kSize;
     const int64_t stack = std::gcd(row_tiles, int64_t{4});
-    return backend.ForEach(
-        matrices * row_tiles * column_tiles,
-        SwapBody<T, kRows>{rows, columns, WideDivisor(stack),
-                           WideDivisor(column_tiles),
-                           WideDivisor(row_tiles / stack),
-                           static_cast<const T*>(from), static_cast<T*>(to)});
+    return backend.ForEach(matrices * row_tiles * column_tiles,
+                           SwapBody<T, kRows>{rows, columns, WideDivisor(stack),
+                                              WideDivisor(column_tiles),
+                                              WideDivisor(row_tiles / stack),
+                                              static_cast<const T*>(from),
+                                              static_cast<Pack<T>*>(to)});
   }
 
   int64_t element;  // In bytes.

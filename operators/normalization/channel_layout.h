@@ -14,13 +14,12 @@ namespace portafilter {
 // terms. They are summed in short parts, which occupies a whole GPU and keeps
 // the rounding error from growing with the batch.
 struct ChannelLayout {
-  static constexpr int64_t kPartTerms = 1024;
-
   ChannelLayout() = default;
   ChannelLayout(int64_t outer, int64_t channel_count, int64_t inner_size)
       : channels(channel_count),
         terms(outer * inner_size),
-        parts(CeilDiv(terms, kPartTerms)),
+        part_terms(inner_size == 1 ? 256 : 1024),
+        parts(CeilDiv(terms, part_terms)),
         by_channels(channel_count),
         inner(inner_size) {}
 
@@ -37,18 +36,26 @@ struct ChannelLayout {
   }
 
   PF_HOST_DEVICE int64_t TermsIn(int64_t part) const {
-    return part + 1 < parts ? kPartTerms : terms - part * kPartTerms;
+    return part + 1 < parts ? part_terms : terms - part * part_terms;
   }
 
   // Result `part * channels + channel` sums that part of that channel.
   TeamWork EachPart() const {
     return {parts * channels, TermsIn(0), inner.value() > 1};
   }
-  // A result combines the parts of one channel.
-  TeamWork EachChannel() const { return {channels, parts, false}; }
+  // A result combines the parts of one channel. There are few channels, so each
+  // may have a whole block.
+  TeamWork EachChannel() const { return {channels, parts, true}; }
+
+  // The same tensor with each `count` adjacent channels as one element.
+  ChannelLayout InRunsOf(int count) const {
+    return count == 1 ? *this : ChannelLayout(terms, channels / count, 1);
+  }
 
   int64_t channels = 0;
   int64_t terms = 0;
+  // Fewer where channels are adjacent, as a thread then takes several.
+  int64_t part_terms = 0;
   int64_t parts = 0;
   WideDivisor by_channels;
   WideDivisor inner;

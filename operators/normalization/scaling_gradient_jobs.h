@@ -24,31 +24,47 @@ struct ScalingGradientPorts {
   FloatWriter dbias;
 };
 
-// Gives a part's sums of dy and of dy * (x - mean).
-template <typename T>
+// Gives a part's sums of dy and of dy * (x - mean), for kCount channels.
+template <typename T, int kCount>
 struct PartSlopesBody {
+  using V = Accumulator<T>;
+  using Values = Adjacent<T, kCount>;
+  struct Term {
+    Values x;
+    Values dy;
+  };
+
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t part, const Team& team) const {
-    using V = Accumulator<T>;
-    const ChannelLayout& layout = plan.layout;
-    const int64_t channel = layout.by_channels.Peel(part);
-    const auto mean = static_cast<V>(ports.mean.GetOr(channel, 0));
-    V sum = 0;
-    V moment = 0;
-    for (int64_t i = team.first(); i < layout.TermsIn(part); i += team.step()) {
-      const int64_t at =
-          layout.Offset(channel, part * ChannelLayout::kPartTerms + i);
-      const V slope = static_cast<const T*>(ports.dy)[at];
-      sum += slope;
-      moment += slope * (static_cast<const T*>(ports.x)[at] - mean);
+    const int64_t run = runs.by_channels.Peel(part);
+    V means[kCount];
+    for (int c = 0; c < kCount; ++c) {
+      means[c] = static_cast<V>(ports.mean.GetOr(run * kCount + c, 0));
     }
-    sum = team.Combine(sum, Plus());
-    moment = team.Combine(moment, Plus());
-    if (!team.leads()) return;
-    plan.PairOf(part, channel)[0] = sum;
-    plan.PairOf(part, channel)[1] = moment;
+    V sums[kCount] = {};
+    V moments[kCount] = {};
+    const auto read = [&](int64_t at) {
+      return Term{static_cast<const Values*>(ports.x)[at],
+                  static_cast<const Values*>(ports.dy)[at]};
+    };
+    const auto add = [&](const Term& term) {
+      for (int c = 0; c < kCount; ++c) {
+        const V slope = term.dy.items[c];
+        sums[c] += slope;
+        moments[c] += slope * (term.x.items[c] - means[c]);
+      }
+    };
+    ForEachTerm(runs, part, run, runs.TermsIn(part), team, read, add);
+    for (int c = 0; c < kCount; ++c) {
+      const V sum = team.Combine(sums[c], Plus());
+      const V moment = team.Combine(moments[c], Plus());
+      if (!team.leads()) continue;
+      plan.PairOf(part, run * kCount + c)[0] = sum;
+      plan.PairOf(part, run * kCount + c)[1] = moment;
+    }
   }
 
+  ChannelLayout runs;
   ScalingPlan plan;
   ScalingGradientPorts ports;
 };
@@ -96,8 +112,9 @@ struct ScalingGradientJob {
   Status Run(const Backend& backend) const {
     return DispatchFloat(type, [&]<typename T>(T) -> Status {
       if (ports.x != nullptr) {
-        PF_RETURN_IF_ERROR(backend.ForEachByTeam(
-            plan.layout.EachPart(), PartSlopesBody<T>{plan, ports}));
+        PF_RETURN_IF_ERROR(plan.Packs<T>({ports.x, ports.dy})
+                               ? SumParts<T, Pack<T>::kSize>(backend)
+                               : SumParts<T, 1>(backend));
       }
       PF_RETURN_IF_ERROR(backend.ForEachByTeam(plan.layout.EachChannel(),
                                                GradientLinesBody{plan, ports}));
@@ -105,6 +122,13 @@ struct ScalingGradientJob {
                  ? ApplyLines<T>(backend, plan, ports.x, ports.dy, ports.dx)
                  : ApplyLines<T>(backend, plan, ports.dy, nullptr, ports.dx);
     });
+  }
+
+  template <typename T, int kCount, typename Backend>
+  Status SumParts(const Backend& backend) const {
+    const ChannelLayout runs = plan.layout.InRunsOf(kCount);
+    return backend.ForEachByTeam(runs.EachPart(),
+                                 PartSlopesBody<T, kCount>{runs, plan, ports});
   }
 
   DataType type;

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "core/data_type.h"
-#include "operators/common/elementwise.h"
+#include "operators/common/adjacent.h"
 #include "operators/common/float_view.h"
 #include "operators/common/job.h"
 #include "operators/normalization/channel_layout.h"
@@ -17,6 +17,8 @@ namespace portafilter {
 // keeps the digits of data that lies far from zero.
 template <typename V>
 struct alignas(16) Line {
+  PF_HOST_DEVICE V At(V x) const { return (x - center) * gain + shift; }
+
   V center;
   V gain;
   V shift;
@@ -43,6 +45,13 @@ struct ScalingPlan {
     return pairs + 2 * (part * layout.channels + channel);
   }
 
+  // Whether a thread can take a Pack of channels from each of the arrays.
+  template <typename T>
+  bool Packs(std::initializer_list<const void*> arrays) const {
+    return layout.inner.value() == 1 &&
+           HasWholePacks<T>(layout.channels, arrays);
+  }
+
   ChannelLayout layout;
   FloatWriter lines;        // A Line for each channel, in the accumulator type.
   double* pairs = nullptr;  // Two sums for each part of each channel.
@@ -63,7 +72,7 @@ struct ApplyLinesBody {
     const Pack<T> other = z == nullptr ? pack : Pack<T>::Load(z + start, left);
     for (int i = 0; i < Pack<T>::kSize; ++i) {
       const auto line = static_cast<const Line<V>*>(plan.lines.data)[channel];
-      V value = (pack.items[i] - line.center) * line.gain + line.shift;
+      V value = line.At(pack.items[i]);
       if (z != nullptr) value += other.items[i] * line.weight;
       pack.items[i] = static_cast<T>(value);
       if (++within == layout.inner.value()) {
@@ -80,48 +89,135 @@ struct ApplyLinesBody {
   T* output;
 };
 
+// The same for whole Packs of channels. A thread keeps its lines for several
+// positions, as they are many times the size of its data.
+template <typename T>
+struct ApplyLinesToPacksBody {
+  static constexpr int kAhead = 4;
+  static constexpr int kPositions = 2 * kAhead;
+
+  PF_HOST_DEVICE void operator()(int64_t index) const {
+    using V = Accumulator<T>;
+    const int64_t column = runs.by_channels.Peel(index);
+    Line<V> own[Pack<T>::kSize];
+    for (int i = 0; i < Pack<T>::kSize; ++i) {
+      own[i] = lines[column * Pack<T>::kSize + i];
+    }
+    for (int done = 0; done < kPositions; done += kAhead) {
+      const int64_t first = index * kPositions + done;
+      Pack<T> xs[kAhead] = {};
+      Pack<T> zs[kAhead] = {};
+      for (int p = 0; p < kAhead; ++p) {
+        if (first + p >= runs.terms) continue;
+        xs[p] = x[(first + p) * runs.channels + column];
+        if (z != nullptr) zs[p] = z[(first + p) * runs.channels + column];
+      }
+      for (int p = 0; p < kAhead; ++p) {
+        Pack<T> result;
+        for (int i = 0; i < Pack<T>::kSize; ++i) {
+          V value = own[i].At(xs[p].items[i]);
+          if (z != nullptr) value += zs[p].items[i] * own[i].weight;
+          result.items[i] = static_cast<T>(value);
+        }
+        if (first + p >= runs.terms) continue;
+        output[(first + p) * runs.channels + column] = result;
+      }
+    }
+  }
+
+  ChannelLayout runs;
+  const Line<Accumulator<T>>* lines;
+  const Pack<T>* x;
+  const Pack<T>* z;
+  Pack<T>* output;
+};
+
 template <typename T, typename Backend>
 Status ApplyLines(const Backend& backend, const ScalingPlan& plan,
                   const void* x, const void* z, void* output) {
+  if (plan.Packs<T>({x, z, output})) {
+    using Body = ApplyLinesToPacksBody<T>;
+    const ChannelLayout runs = plan.layout.InRunsOf(Pack<T>::kSize);
+    return backend.ForEach(
+        CeilDiv(runs.terms, Body::kPositions) * runs.channels,
+        Body{runs, static_cast<const Line<Accumulator<T>>*>(plan.lines.data),
+             static_cast<const Pack<T>*>(x), static_cast<const Pack<T>*>(z),
+             static_cast<Pack<T>*>(output)});
+  }
   return backend.ForEach(
       Pack<T>::CountIn(plan.layout.size()),
       ApplyLinesBody<T>{plan, static_cast<const T*>(x),
                         static_cast<const T*>(z), static_cast<T*>(output)});
 }
 
-// Gives a part's mean, and its sum of squares about that mean. The second pass
-// measures from the first one's rough mean, so nothing large cancels.
-template <typename T>
+// One thread's share of the first `count` terms of a part. It reads ahead,
+// since one load at a time cannot keep the memory busy.
+template <typename Team, typename Read, typename Add>
+PF_HOST_DEVICE void ForEachTerm(const ChannelLayout& runs, int64_t part,
+                                int64_t run, int64_t count, const Team& team,
+                                const Read& read, const Add& add) {
+  constexpr int kAhead = 4;
+  const int64_t begin = part * runs.part_terms;
+  for (int64_t i = team.first(); i < count; i += kAhead * team.step()) {
+    decltype(read(0)) terms[kAhead];
+    for (int k = 0; k < kAhead; ++k) {
+      const int64_t term = i + k * team.step();
+      terms[k] = read(runs.Offset(run, begin + (term < count ? term : i)));
+    }
+    for (int k = 0; k < kAhead; ++k) {
+      if (i + k * team.step() < count) add(terms[k]);
+    }
+  }
+}
+
+// Gives a part's mean, and its sum of squares about that mean, for kCount
+// channels. The second pass measures from the first one's rough mean, so
+// nothing large cancels. For 16-bit data, a few terms give a mean that is near
+// enough.
+template <typename T, int kCount>
 struct PartMomentsBody {
+  using V = Accumulator<T>;
+  using Term = Adjacent<T, kCount>;
+
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t part, const Team& team) const {
-    using V = Accumulator<T>;
-    const ChannelLayout& layout = plan.layout;
-    const int64_t channel = layout.by_channels.Peel(part);
-    const int64_t begin = part * ChannelLayout::kPartTerms;
-    const int64_t count = layout.TermsIn(part);
-    V rough = 0;
-    for (int64_t i = team.first(); i < count; i += team.step()) {
-      rough += x[layout.Offset(channel, begin + i)];
+    const int64_t run = runs.by_channels.Peel(part);
+    const int64_t count = runs.TermsIn(part);
+    const int64_t sampled = sizeof(T) == 2 && count > 8 ? 8 : count;
+    const auto read = [&](int64_t at) { return x[at]; };
+    V rough[kCount] = {};
+    ForEachTerm(runs, part, run, sampled, team, read, [&](const Term& term) {
+      for (int c = 0; c < kCount; ++c) rough[c] += term.items[c];
+    });
+    for (int c = 0; c < kCount; ++c) {
+      rough[c] = team.Combine(rough[c], Plus()) / sampled;
     }
-    rough = team.Combine(rough, Plus()) / count;
-    V sum = 0;
-    V squares = 0;
-    for (int64_t i = team.first(); i < count; i += team.step()) {
-      const V distance = x[layout.Offset(channel, begin + i)] - rough;
-      sum += distance;
-      squares += distance * distance;
+    V sums[kCount] = {};
+    V squares[kCount] = {};
+    ForEachTerm(runs, part, run, count, team, read, [&](const Term& term) {
+      for (int c = 0; c < kCount; ++c) {
+        const V distance = term.items[c] - rough[c];
+        sums[c] += distance;
+        squares[c] += distance * distance;
+      }
+    });
+    for (int c = 0; c < kCount; ++c) {
+      sums[c] = team.Combine(sums[c], Plus());
+      squares[c] = team.Combine(squares[c], Plus());
     }
-    const double total = team.Combine(sum, Plus());
-    const double spread = team.Combine(squares, Plus()) - total * total / count;
     if (!team.leads()) return;
-    double* pair = plan.PairOf(part, channel);
-    pair[0] = rough + total / count;
-    pair[1] = spread < 0 ? 0 : spread;
+    for (int c = 0; c < kCount; ++c) {
+      const double offset = static_cast<double>(sums[c]) / count;
+      const double spread = squares[c] - sums[c] * offset;
+      double* pair = plan.PairOf(part, run * kCount + c);
+      pair[0] = rough[c] + offset;
+      pair[1] = spread < 0 ? 0 : spread;
+    }
   }
 
+  ChannelLayout runs;
   ScalingPlan plan;
-  const T* x;
+  const Term* x;
 };
 
 struct ScalingInputs {
@@ -199,9 +295,9 @@ struct ScalingJob {
     const ChannelLayout& layout = plan.layout;
     return DispatchFloat(type, [&]<typename T>(T) -> Status {
       if (training) {
-        PF_RETURN_IF_ERROR(backend.ForEachByTeam(
-            layout.EachPart(),
-            PartMomentsBody<T>{plan, static_cast<const T*>(x)}));
+        PF_RETURN_IF_ERROR(plan.Packs<T>({x})
+                               ? SumParts<T, Pack<T>::kSize>(backend)
+                               : SumParts<T, 1>(backend));
         PF_RETURN_IF_ERROR(backend.ForEachByTeam(
             layout.EachChannel(), BatchLinesBody{plan, in, batch}));
       } else {
@@ -210,6 +306,15 @@ struct ScalingJob {
       }
       return ApplyLines<T>(backend, plan, x, nullptr, y);
     });
+  }
+
+  template <typename T, int kCount, typename Backend>
+  Status SumParts(const Backend& backend) const {
+    const ChannelLayout runs = plan.layout.InRunsOf(kCount);
+    return backend.ForEachByTeam(
+        runs.EachPart(),
+        PartMomentsBody<T, kCount>{runs, plan,
+                                   static_cast<const Adjacent<T, kCount>*>(x)});
   }
 
   DataType type = DataType::kFloat32;

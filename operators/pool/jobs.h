@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "core/data_type.h"
-#include "operators/common/elementwise.h"
+#include "operators/common/adjacent.h"
 #include "operators/common/indexing.h"
 #include "operators/common/job.h"
 
@@ -86,13 +86,8 @@ struct PoolRule {
   double fixed_count = 0;  // Zero divides by the real elements.
 };
 
-// The adjacent channels that one thread pools: one, or a whole Pack.
-template <typename T, int kCount>
-struct alignas(kCount * sizeof(T)) Channels {
-  T items[kCount];
-};
-
-// What a window's elements have come to so far, for each of those channels.
+// What a window's elements have come to so far, for each of a thread's
+// channels.
 template <typename T, int kCount>
 struct PoolTotals {
   using V = Accumulator<T>;
@@ -102,7 +97,7 @@ struct PoolTotals {
   }
 
   // By value, which makes it one load.
-  PF_HOST_DEVICE void Add(const PoolRule& rule, Channels<T, kCount> more) {
+  PF_HOST_DEVICE void Add(const PoolRule& rule, Adjacent<T, kCount> more) {
     if (rule.takes_max) {
       for (int i = 0; i < kCount; ++i) {
         values[i] = Larger()(values[i], static_cast<V>(more.items[i]));
@@ -112,9 +107,9 @@ struct PoolTotals {
     }
   }
 
-  PF_HOST_DEVICE Channels<T, kCount> Finish(const PoolRule& rule,
+  PF_HOST_DEVICE Adjacent<T, kCount> Finish(const PoolRule& rule,
                                             int64_t count) const {
-    Channels<T, kCount> result;
+    Adjacent<T, kCount> result;
     for (int i = 0; i < kCount; ++i) {
       result.items[i] = static_cast<T>(rule.Finish(values[i], count));
     }
@@ -124,7 +119,7 @@ struct PoolTotals {
   V values[kCount];
 };
 
-// In this and the next, `inner` counts in Channels.
+// In this and the next, `inner` counts in runs of kCount channels.
 template <typename T, int kCount>
 struct PoolBody {
   PF_HOST_DEVICE void operator()(int64_t index) const {
@@ -140,18 +135,32 @@ struct PoolBody {
         const int64_t row =
             ((outer * depth.in.value() + d) * height.in.value() + h) *
             width.in.value();
-        for (int64_t w = ws.begin; w < ws.end; ++w) {
-          totals.Add(rule, x[(row + w) * inner.value() + channel]);
-        }
+        AddRow(&x[(row + ws.begin) * inner.value() + channel], ws.size(),
+               totals);
       }
     }
     y[index] = totals.Finish(rule, ds.size() * hs.size() * ws.size());
   }
 
+  // Reads ahead, since one load at a time cannot keep the memory busy.
+  PF_HOST_DEVICE void AddRow(const Adjacent<T, kCount>* row, int64_t count,
+                             PoolTotals<T, kCount>& totals) const {
+    constexpr int kAhead = 3;
+    for (int64_t first = 0; first < count; first += kAhead) {
+      Adjacent<T, kCount> read[kAhead];
+      for (int i = 0; i < kAhead; ++i) {
+        read[i] = row[std::min(first + i, count - 1) * axes.inner.value()];
+      }
+      for (int i = 0; i < kAhead; ++i) {
+        if (first + i < count) totals.Add(rule, read[i]);
+      }
+    }
+  }
+
   PoolAxes axes;
   PoolRule rule;
-  const Channels<T, kCount>* x;
-  Channels<T, kCount>* y;
+  const Adjacent<T, kCount>* x;
+  Adjacent<T, kCount>* y;
 };
 
 template <typename T, int kCount>
@@ -173,8 +182,8 @@ struct WholeImagePoolBody {
   WideDivisor inner;
   int64_t area;
   PoolRule rule;
-  const Channels<T, kCount>* x;
-  Channels<T, kCount>* y;
+  const Adjacent<T, kCount>* x;
+  Adjacent<T, kCount>* y;
 };
 
 // Each element of dX gathers from its windows, so no atomics are needed.
@@ -237,18 +246,16 @@ struct PoolJob {
             PoolGradientBody<T>{shape.axes, rule, in, static_cast<const T*>(y),
                                 static_cast<const T*>(dy), out});
       }
-      constexpr int kPack = Pack<T>::kSize;
-      const bool packs = shape.axes.inner.value() % kPack == 0 &&
-                         Pack<T>::IsWhole(in, kPack) &&
-                         Pack<T>::IsWhole(out, kPack);
-      return packs ? RunForward<T, kPack>(backend) : RunForward<T, 1>(backend);
+      return HasWholePacks<T>(shape.axes.inner.value(), {in, out})
+                 ? RunForward<T, Pack<T>::kSize>(backend)
+                 : RunForward<T, 1>(backend);
     });
   }
 
   template <typename T, int kCount, typename Backend>
   Status RunForward(const Backend& backend) const {
-    const auto* in = static_cast<const Channels<T, kCount>*>(x);
-    auto* out = static_cast<Channels<T, kCount>*>(output);
+    const auto* in = static_cast<const Adjacent<T, kCount>*>(x);
+    auto* out = static_cast<Adjacent<T, kCount>*>(output);
     PoolAxes axes = shape.axes;
     axes.inner = WideDivisor(axes.inner.value() / kCount);
     const int64_t results = shape.y_count / kCount;

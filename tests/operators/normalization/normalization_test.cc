@@ -24,14 +24,14 @@ std::string Training(const std::string& args = "") {
 
 // Values for every blob of one training step, worked out in double.
 std::map<std::string, Values> ReferenceStep(std::map<std::string, Values> blobs,
-                                            int inner) {
+                                            int channels, int inner) {
   const Values x = blobs["X"], dy = blobs["Y_grad"];
   Values y = x, dx = x;
-  const double count = static_cast<double>(x.size()) / kChannels;
-  for (int c = 0; c < kChannels; ++c) {
+  const double count = static_cast<double>(x.size()) / channels;
+  for (int c = 0; c < channels; ++c) {
     std::vector<size_t> members;
     for (size_t i = 0; i < x.size(); ++i) {
-      if (static_cast<int>(i) / inner % kChannels == c) members.push_back(i);
+      if (static_cast<int>(i) / inner % channels == c) members.push_back(i);
     }
     double mean = 0, variance = 0, db = 0, ds = 0;
     for (const size_t i : members) mean += x[i] / count;
@@ -62,6 +62,7 @@ std::map<std::string, Values> ReferenceStep(std::map<std::string, Values> blobs,
 void CheckTrainingStep(Device device, const Shape& shape, bool channels_last,
                        DataType type, DataType parameter_type) {
   SCOPED_TRACE(StrCat(ShapeToString(shape), " ", type, " ", parameter_type));
+  const int channels = channels_last ? shape.back() : shape[1];
   Random random(1);
   TestNet net(device);
   std::map<std::string, Values> blobs;
@@ -70,20 +71,21 @@ void CheckTrainingStep(Device device, const Shape& shape, bool channels_last,
     net.Feed(blob, shape, blobs[blob], type);
   }
   for (const char* blob : {"s", "b", "m", "v"}) {
-    blobs[blob] = random.Uniform(kChannels, parameter_type);
-    net.Feed(blob, {kChannels}, blobs[blob], parameter_type);
+    blobs[blob] = random.Uniform(channels, parameter_type);
+    net.Feed(blob, {channels}, blobs[blob], parameter_type);
   }
   const std::string op = Training(StrCat(" epsilon=0.125 momentum=0.75 order=",
                                          channels_last ? "NHWC" : "NCHW"));
   ASSERT_OK(net.Run(op));
   ASSERT_OK(net.RunGradientOf(op));
   const int inner =
-      channels_last ? 1 : NumElements(shape) / shape[0] / kChannels;
+      channels_last ? 1 : NumElements(shape) / shape[0] / channels;
   // A random walk of roundings in sums of a thousand terms.
   const double sums =
       64 * std::min(UnitRoundoff(type), UnitRoundoff(DataType::kFloat32));
-  for (const auto& [blob, expected] : ReferenceStep(blobs, inner)) {
-    const DataType stored = expected.size() > kChannels ? type : parameter_type;
+  for (const auto& [blob, expected] : ReferenceStep(blobs, channels, inner)) {
+    const DataType stored =
+        std::ssize(expected) > channels ? type : parameter_type;
     EXPECT_TRUE(AllNear(net.Fetch(blob), expected, UnitRoundoff(stored) + sums))
         << blob;
   }
@@ -99,6 +101,9 @@ TEST_P(NormalizationTest, TrainingStepInEveryOrderAndType) {
                         parameters);
       CheckTrainingStep(device(), {3, 9, 3, 29, kChannels}, true, type,
                         parameters);
+      // Whole packs of channels.
+      CheckTrainingStep(device(), {3, 7, 29, 24}, true, type, parameters);
+      CheckTrainingStep(device(), {3, 8}, true, type, parameters);
     }
   }
 }
