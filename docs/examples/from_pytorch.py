@@ -43,7 +43,8 @@ def window(layer: Any) -> dict[str, Argument]:
 class NetWriter:
     """Collects a text NetDef and its weights from a traced model."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, training: bool = False) -> None:
+        self.training = training
         self.lines: list[str] = []
         self.weights: dict[str, Any] = {}
         blobs: dict[Any, str] = {}
@@ -53,20 +54,23 @@ class NetWriter:
                 blobs[node] = "data"
             elif node.op == "output":
                 self.lines[-1] = self.lines[-1].replace(f'"{inputs[0]}"', '"logits"')
-                self.lines.append('external_output: "logits"')
             elif node.op == "call_module":
                 layer = model.get_submodule(node.target)
                 blobs[node] = self.add_layer(layer, inputs[0], node.name)
             else:
                 blobs[node] = self.add_call(node, inputs)
+        if training:
+            self.add("SoftmaxWithLoss", ["logits", "label"], "softmax", "loss")
+        self.lines.append(f'external_output: "{"loss" if training else "logits"}"\n')
 
-    def add(self, kind: str, inputs: list[str], output: str, **args: Argument) -> str:
+    def add(self, kind: str, inputs: list[str], *outputs: str, **args: Argument) -> str:
         fields = {int: "i", float: "f", list: "ints"}
-        text = f'op {{ type: "{kind}" input: {json.dumps(inputs)} output: "{output}"'
+        text = f'op {{ type: "{kind}" input: {json.dumps(inputs)}'
+        text += f" output: {json.dumps(outputs)}"
         for name, value in args.items():
             text += f' arg {{ name: "{name}" {fields[type(value)]}: {value} }}'
         self.lines.append(text + " }")
-        return output
+        return outputs[0]
 
     def keep(self, layer: Any, name: str, *fields: str) -> list[str]:
         tensors = {f"{name}.{field}": getattr(layer, field) for field in fields}
@@ -80,7 +84,9 @@ class NetWriter:
             return self.add("Conv", inputs, y, group=layer.groups, **window(layer))
         if isinstance(layer, nn.BatchNorm2d):
             kept = self.keep(layer, y, "weight", "bias", "running_mean", "running_var")
-            return self.add("SpatialBN", [x, *kept], y, is_test=1, epsilon=layer.eps)
+            more = [*kept[2:], f"{y}.mean", f"{y}.inv_std"] if self.training else []
+            mode = {"is_test": int(not self.training), "epsilon": layer.eps}
+            return self.add("SpatialBN", [x, *kept], y, *more, **mode)
         if isinstance(layer, nn.Linear):
             return self.add("FC", [x, *self.keep(layer, y, "weight", "bias")], y)
         if isinstance(layer, nn.ReLU):
@@ -91,6 +97,8 @@ class NetWriter:
             return self.add("MaxPool", [x], y, **window(layer))
         if isinstance(layer, nn.AdaptiveAvgPool2d) and layer.output_size in (1, (1, 1)):
             return self.add("AveragePool", [x], y, global_pooling=1)
+        if isinstance(layer, nn.Dropout) and self.training:
+            return self.add("Dropout", [x], y, f"{y}.mask", is_test=0, ratio=layer.p)
         # FC flattens its input by itself.
         if isinstance(layer, nn.Identity | nn.Dropout | nn.Flatten):
             return x
@@ -156,7 +164,8 @@ def main() -> None:
     net = NetWriter(model)
     folder = args.folder
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "net.pbtxt").write_text("\n".join(net.lines) + "\n")
+    (folder / "net.pbtxt").write_text("\n".join(net.lines))
+    (folder / "training.pbtxt").write_text("\n".join(NetWriter(model, True).lines))
     save_file(net.weights, folder / "weights.safetensors")
     save_file({"data": data}, folder / "input.safetensors")
     shapes = {blob: list(t.shape) for blob, t in {"data": data, **net.weights}.items()}

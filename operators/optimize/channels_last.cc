@@ -29,8 +29,9 @@ bool IsForced(const Node& conv) {
 
 class ChannelsLastPass {
  public:
-  explicit ChannelsLastPass(Draft& draft)
+  ChannelsLastPass(Draft& draft, bool any_filter)
       : draft_(draft),
+        any_filter_(any_filter),
         forms_(draft, "_nhwc", OfType("NCHW2NHWC"), OfType("NHWC2NCHW")) {}
 
   Status Run() {
@@ -43,7 +44,7 @@ class ChannelsLastPass {
     const OperatorDef& def = node.def();
     // float64 gains nothing from the order.
     if (node.IsConvolution() && node.IsChannelsFirst() && node.HasBatchAxis() &&
-        draft_.IsConstant(def.input(1)) && !IsForced(node) &&
+        (any_filter_ || draft_.IsConstant(def.input(1))) && !IsForced(node) &&
         node.inputs[0].type != DataType::kFloat64) {
       // The filter's axes move as an image's do.
       return forms_.Emit(InNhwc(def), {0, 1, 3}, {0});
@@ -56,11 +57,12 @@ class ChannelsLastPass {
     if (node.Is({"Concat"})) return VisitJoin(node);
     if (!forms_.WasMadeChanged(def.input(0))) return forms_.Emit(def);
     if (node.Is({"Split"})) return VisitJoin(node);
-    if ((node.IsTestBatchNorm() ||
-         node.Is({"MaxPool", "AveragePool", "AffineChannel", "LRN", "PRelu",
-                  "ResizeNearest", "ChannelShuffle"})) &&
+    if (node.Is({"MaxPool", "AveragePool", "SpatialBN", "AffineChannel", "LRN",
+                 "PRelu", "ResizeNearest", "ChannelShuffle"}) &&
         node.IsChannelsFirst()) {
-      return forms_.Emit(InNhwc(def), {0}, FirstIndexes(node.outputs.size()));
+      // LRN's second output is an image too, but SpatialBN's others are not.
+      return forms_.Emit(InNhwc(def), {0},
+                         FirstIndexes(node.Is({"LRN"}) ? 2 : 1));
     }
     // An image of one position has the same features in either order.
     const Shape& image = node.inputs[0].shape;
@@ -108,11 +110,14 @@ class ChannelsLastPass {
   }
 
   Draft& draft_;
+  bool any_filter_;
   FormChanger forms_;
 };
 
 }  // namespace
 
-Status KeepChannelsLast(Draft& draft) { return ChannelsLastPass(draft).Run(); }
+Status KeepChannelsLast(Draft& draft, bool any_filter) {
+  return ChannelsLastPass(draft, any_filter).Run();
+}
 
 }  // namespace portafilter

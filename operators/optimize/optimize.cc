@@ -20,7 +20,10 @@ StatusOr<OptimizedNet> OptimizeNet(const Registry& registry, NetDef net,
     if (options.precision) {
       PF_RETURN_IF_ERROR(LowerPrecision(draft, *options.precision));
     }
-    if (options.channels_last) PF_RETURN_IF_ERROR(KeepChannelsLast(draft));
+    if (options.channels_last) {
+      PF_RETURN_IF_ERROR(
+          KeepChannelsLast(draft, options.repack_variable_filters));
+    }
     return std::move(draft).Finish();
   });
 }

@@ -26,6 +26,9 @@ struct OptimizeOptions {
   std::optional<DataType> precision;
   // Keeps images channels-last between convolutions.
   bool channels_last = true;
+  // Also where a filter is not constant, and so is repacked on each run. That
+  // pays in a net that is then differentiated.
+  bool repack_variable_filters = false;
 };
 
 struct OptimizedNet {

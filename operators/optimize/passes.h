@@ -22,8 +22,9 @@ Status FuseEpilogues(Draft& draft);
 // `type`.
 Status LowerPrecision(Draft& draft, DataType type);
 
-// NCHW convolutions with constant filters, and what follows them, become NHWC.
-Status KeepChannelsLast(Draft& draft);
+// NCHW convolutions, and what follows them, become NHWC. Their filters must be
+// constant, unless `any_filter`.
+Status KeepChannelsLast(Draft& draft, bool any_filter);
 
 }  // namespace portafilter
 

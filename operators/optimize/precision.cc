@@ -17,11 +17,11 @@ OperatorDef CastTo(TensorProto::DataType type) {
 // These lose nothing more than a rounding of their result. Others, such as a
 // softmax with its tiny probabilities, stay in float32.
 bool FollowsItsInput(const Node& node) {
-  return node.IsElementwise() || node.IsTestBatchNorm() ||
-         node.Is({"AffineChannel", "Add", "Mul", "PRelu", "MaxPool",
-                  "AveragePool", "LRN", "ResizeNearest", "Concat", "Split",
-                  "ChannelShuffle", "Transpose", "NCHW2NHWC", "NHWC2NCHW",
-                  "Reshape", "Flatten", "Squeeze", "ExpandDims"});
+  return node.IsElementwise() ||
+         node.Is({"SpatialBN", "AffineChannel", "Add", "Mul", "PRelu",
+                  "MaxPool", "AveragePool", "LRN", "ResizeNearest", "Concat",
+                  "Split", "ChannelShuffle", "Transpose", "NCHW2NHWC",
+                  "NHWC2NCHW", "Reshape", "Flatten", "Squeeze", "ExpandDims"});
 }
 
 std::set<int> Float32Indexes(const TensorSpecs& specs) {
@@ -68,10 +68,11 @@ Status LowerPrecision(Draft& draft, DataType type) {
       PF_RETURN_IF_ERROR(forms.Emit(node.def()));
       continue;
     }
-    const bool wide_parameters = node.Is({"SpatialBN", "AffineChannel"});
-    PF_RETURN_IF_ERROR(forms.Emit(
-        node.def(), wide_parameters ? std::set{0} : Float32Indexes(node.inputs),
-        Float32Indexes(node.outputs)));
+    // Their parameters and statistics stay in float32.
+    PF_RETURN_IF_ERROR(node.Is({"SpatialBN", "AffineChannel"})
+                           ? forms.Emit(node.def(), {0}, {0})
+                           : forms.Emit(node.def(), Float32Indexes(node.inputs),
+                                        Float32Indexes(node.outputs)));
   }
   for (const auto& [blob, lowered] : forms.constants()) {
     PF_RETURN_IF_ERROR(CheckFits(draft, blob, lowered));

@@ -201,6 +201,27 @@ TEST_F(WholeNetTest, GivesTheSameOutputsHoweverItRuns) {
                       "would overwrite w"));
 }
 
+TEST_F(WholeNetTest, DifferentiatesInMixedPrecision) {
+  files_.Write("net", R"(
+      op { type: "Conv" input: ["X", "W"] output: "A"
+           arg { name: "kernels" ints: [2, 1] } }
+      op { type: "SpatialBN" input: ["A", "s", "b", "m", "v"]
+           output: ["A", "m", "v", "bm", "bv"] arg { name: "is_test" i: 0 } }
+      op { type: "Sigmoid" input: "A" output: "A" }
+      op { type: "Mul" input: ["A", "A"] output: "Y" })");
+  const std::string inputs = " --random_inputs shapes,X=2x3x4x4,W=4x3x2x1";
+  const std::string grad = "grad --net net --loss Y --output ";
+  ASSERT_EQ(Portafilter(grad + "wide").status, 0);
+  ASSERT_EQ(Portafilter(grad + "mixed --precision f16" + inputs).status, 0);
+  EXPECT_TRUE(Holds(files_.Read("mixed"), R"(s: "NHWC")"));
+  for (const char* blob : {"W_grad", "X_grad", "s_grad", "v"}) {
+    const Values wide = Output("run --net wide --fetch v" + inputs, blob);
+    const Values mixed = Output("run --net mixed --fetch v" + inputs, blob);
+    EXPECT_TRUE(AllNear(mixed, wide, 4e-3)) << blob;
+    EXPECT_NE(mixed, wide) << blob;
+  }
+}
+
 TEST_F(WholeNetTest, ProfilesEachOperatorAndTheWhole) {
   const Result result = Portafilter(On("profile --trace trace"));
   for (const char* words : {"fprop+bias+relu f32 nhwc n2 c3 k4", "Operators: 3",

@@ -1,10 +1,11 @@
 // portafilter grad
 #include <algorithm>
+#include <utility>
 
 #include "operators/training/gradient_net.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
-#include "tools/cli/loaded_net.h"
+#include "tools/cli/optimized_net.h"
 
 DEFINE_string(loss, "", "The blob to differentiate. Required.");
 DEFINE_string(wrt, "",
@@ -13,9 +14,31 @@ DEFINE_string(wrt, "",
 namespace portafilter {
 namespace {
 
+// With --precision it computes in 16 bits and channels-last, from parameters
+// that keep their type and order.
+StatusOr<NetDef> ForwardNet(const Registry& registry) {
+  if (FLAGS_precision.empty()) return ReadNetFromFlags(registry);
+  PF_ASSIGN_OR_RETURN(OptimizeOptions passes, PassesFromFlags());
+  passes.fold = passes.fuse = false;
+  passes.repack_variable_filters = true;
+  PF_ASSIGN_OR_RETURN(LoadedNet loaded,
+                      LoadNetFromFlags(registry, Device::Cpu()));
+  loaded.def.clear_external_output();
+  for (const OperatorDef& op : loaded.def.op()) {
+    if (std::count(op.output().begin(), op.output().end(), FLAGS_loss) > 0) {
+      loaded.def.add_external_output(FLAGS_loss);
+    }
+  }
+  const std::vector<std::string> all = loaded.workspace.Names();
+  StatusOr<OptimizedNet> lowered = OptimizeNet(
+      registry, loaded.def, loaded.workspace, {all.begin(), all.end()}, passes);
+  PF_RETURN_IF_ERROR(Explained(loaded, lowered.status()));
+  return std::move(lowered->net);
+}
+
 Status Grad(const Registry& registry, Words /*words*/) {
   PF_RETURN_IF_ERROR(CheckSparesTheNets("--output", FLAGS_output));
-  PF_ASSIGN_OR_RETURN(NetDef net, ReadNetFromFlags(registry));
+  PF_ASSIGN_OR_RETURN(NetDef net, ForwardNet(registry));
   if (FLAGS_loss.empty()) return InvalidArgument("--loss BLOB is required");
   net.clear_external_output();
   const std::vector<std::string> named = StrSplit(FLAGS_wrt, ',');
@@ -42,7 +65,7 @@ Command GradCommand() {
   return {.name = "grad",
           .usage = "--net FILE --loss BLOB [FLAGS]",
           .summary = "Writes a net that computes a loss and its gradients.",
-          .flags = {"net", "loss", "wrt", "output", "op_args"},
+          .flags = NetFlagsAnd({"loss", "wrt", "output", "precision"}),
           .run = Grad};
 }
 

@@ -6,7 +6,6 @@
 #include "tools/cli/flags.h"
 
 namespace portafilter {
-namespace {
 
 StatusOr<OptimizeOptions> PassesFromFlags() {
   OptimizeOptions passes = {.fold = FLAGS_optimize,
@@ -19,8 +18,6 @@ StatusOr<OptimizeOptions> PassesFromFlags() {
   return InvalidArgument("--precision is '", FLAGS_precision,
                          "'; expected f16 or bf16");
 }
-
-}  // namespace
 
 StatusOr<Predictor> PredictorFromFlags(const Registry& registry,
                                        LoadedNet& loaded) {

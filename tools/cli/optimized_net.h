@@ -7,6 +7,8 @@
 
 namespace portafilter {
 
+StatusOr<OptimizeOptions> PassesFromFlags();
+
 // Takes the net's workspace.
 StatusOr<Predictor> PredictorFromFlags(const Registry& registry,
                                        LoadedNet& loaded);

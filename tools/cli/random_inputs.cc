@@ -85,7 +85,7 @@ Role FilterRole(const OperatorDef& op, const Shape& shape) {
   return {true, 0, std::sqrt(6 / std::max(fan_in, 1.0))};
 }
 
-Role RoleOf(const NetDef& net, const std::string& blob, const Shape& shape) {
+Role RoleOf(const NetDef& net, std::string blob, const Shape& shape) {
   constexpr Role kFactor = {true, 1, 0.25};
   // Below 1, or each residual block would double the variance.
   constexpr Role kDampingFactor = {true, 0.8, 0.2};
@@ -94,8 +94,12 @@ Role RoleOf(const NetDef& net, const std::string& blob, const Shape& shape) {
     const auto port = std::find(op.input().begin(), op.input().end(), blob) -
                       op.input().begin();
     if (port == op.input_size()) continue;
-    if (port == 0) break;
     const std::string& type = op.type();
+    if (type == "Cast" || type == "NCHW2NHWC") {
+      blob = op.output(0);
+      continue;
+    }
+    if (port == 0) break;
     if (type == "FC" || (type.starts_with("Conv") && port < 3)) {
       return port == 1 ? FilterRole(op, shape) : kTerm;
     }
