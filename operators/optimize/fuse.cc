@@ -1,7 +1,6 @@
 #include <utility>
 
 #include "core/argument_editor.h"
-#include "operators/conv/activation.h"
 #include "operators/optimize/draft.h"
 #include "operators/optimize/passes.h"
 
@@ -17,8 +16,8 @@ std::optional<std::string> ActivationOf(const Node& node) {
     if (!node.args.Has("max")) name = "relu";
     if (node.args.Float("max") == 6) name = "relu6";
   }
-  if (FindActivation(name)) return name;
-  return std::nullopt;
+  if (name.empty()) return std::nullopt;
+  return name;
 }
 
 bool IsResidualSum(const Node& node) {

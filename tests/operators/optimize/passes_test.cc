@@ -147,6 +147,7 @@ TEST(FuseTest, FusesResidualsAndActivations) {
       kFuse,
       {{Conv("X,W,b", "Y") + Op("Relu", "Y", "Y"), "Conv"},
        {Conv("X,W", "Y") + Op("Clip", "Y", "Y", "min=0.0"), "Conv"},
+       {Conv("X,W,b", "Y") + Op("Clip", "Y", "Y", "min=0.0 max=6.0"), "Conv"},
        {Conv("X,W", "A") + Op("Add", "Z,A", "Y") + Op("Tanh", "Y", "Y"),
         "Conv"},
        {Op("ConvTranspose", "X,W", "A", "kernel=3 pad=1") +
