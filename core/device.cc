@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/cuda/runtime.h"
+#include "core/host_allocator.h"
 
 namespace portafilter {
 namespace {
@@ -17,6 +18,9 @@ class CpuRuntime final : public DeviceRuntime {
 
   StatusOr<std::shared_ptr<void>> Allocate(int /*index*/,
                                            size_t bytes) const override {
+    if (const auto* host = HostAllocatorScope::For(Device::Cpu())) {
+      return host->Allocate(bytes, [](Device /*device*/) {});
+    }
     constexpr size_t kAlignment = 256;
     void* memory = nullptr;
     if (posix_memalign(&memory, kAlignment, std::max<size_t>(bytes, 1)) != 0) {

@@ -4,6 +4,7 @@
 
 #include "core/cuda/check.h"
 #include "core/cuda/cudnn_library.h"
+#include "core/host_allocator.h"
 #include "glog/logging.h"
 
 namespace portafilter {
@@ -48,6 +49,14 @@ void Free(void* memory) {
   LOG_IF(WARNING, !status.ok()) << status;
 }
 
+// Waits as cudaFree does.
+void Drain(Device device) {
+  const Status status = OnDevice(device, [] {
+    return CudaStatus(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+  });
+  LOG_IF(WARNING, !status.ok()) << status;
+}
+
 class Runtime final : public DeviceRuntime {
  public:
   Status CheckUsable(int index) const override {
@@ -71,6 +80,9 @@ class Runtime final : public DeviceRuntime {
 
   StatusOr<std::shared_ptr<void>> Allocate(int index,
                                            size_t bytes) const override {
+    if (const auto* host = HostAllocatorScope::For(Device::Cuda(index))) {
+      return host->Allocate(bytes, Drain);
+    }
     std::shared_ptr<void> owner;
     const Status status = OnDevice(Device::Cuda(index), [&] {
       void* memory = nullptr;

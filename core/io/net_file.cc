@@ -79,17 +79,22 @@ struct FirstError : pb::io::ErrorCollector {
   std::string message;
 };
 
+bool ParseTextInto(const std::string& text, pb::Message& message,
+                   FirstError& error) {
+  pb::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.SetRecursionLimit(kMaxNesting);
+  parser.AllowPartialMessage(true);
+  return parser.ParseFromString(text, &message);
+}
+
 StatusOr<NetDef> ParseText(std::string_view contents) {
   PF_ASSIGN_OR_RETURN(std::string text, DecodeText(contents));
   PF_RETURN_IF_ERROR(CheckNotMistaken(text));
   const int64_t open_braces = RenameOldFields(text);
   FirstError error;
-  pb::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  parser.SetRecursionLimit(kMaxNesting);
-  parser.AllowPartialMessage(true);
   NetDef net;
-  if (parser.ParseFromString(text, &net)) return net;
+  if (ParseTextInto(text, net, error)) return net;
 
   if (error.IsUnknownNetField("ir_version")) return OnnxError();
   for (const char* field : {"layer", "layers", "input_dim", "input_shape"}) {
@@ -190,6 +195,27 @@ StatusOr<NetDef> ReadNetFile(const std::string& path) {
   StatusOr<NetDef> net = ParseNetFile(contents);
   PF_RETURN_IF_ERROR(net.status().WithContext(path));
   return net;
+}
+
+StatusOr<OperatorDef> ParseOperatorDef(std::string_view contents) {
+  OperatorDef def;
+  if (contents.size() > kMaxNetBytes) {
+    return InvalidArgument("the OperatorDef is over the limit of ",
+                           FormatBytes(kMaxNetBytes));
+  }
+  if (IsText(contents)) {
+    std::string text(contents);
+    RenameOldFields(text);
+    if (FirstError error; !ParseTextInto(text, def, error)) {
+      return InvalidArgument("the OperatorDef, line ", error.line, ", column ",
+                             error.column, ": ", error.message.substr(0, 200));
+    }
+  } else if (!def.ParsePartialFromArray(contents.data(),
+                                        static_cast<int>(contents.size()))) {
+    return InvalidArgument("the bytes are not an OperatorDef, or are damaged");
+  }
+  if (def.type().empty()) return InvalidArgument("the OperatorDef has no type");
+  return def;
 }
 
 }  // namespace portafilter

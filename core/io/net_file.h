@@ -10,6 +10,7 @@
 namespace portafilter {
 
 class NetDef;
+class OperatorDef;
 
 // An error says what else the file is, if that can be told, and where a text
 // net goes wrong. Callers include proto/net.pb.h.
@@ -17,6 +18,9 @@ StatusOr<NetDef> ParseNetFile(std::string_view contents);
 
 // Likewise, and an error names the file.
 StatusOr<NetDef> ReadNetFile(const std::string& path);
+
+// One operator on its own, binary or text.
+StatusOr<OperatorDef> ParseOperatorDef(std::string_view contents);
 
 }  // namespace portafilter
 

@@ -1,6 +1,8 @@
 #include "operators/conv/gpu_conv.h"
 
 #include <atomic>
+#include <map>
+#include <mutex>
 
 #include "core/cuda/capture.h"
 #include "core/cuda/cudnn_state.h"
@@ -22,6 +24,33 @@ uint64_t ThisThread() {
   return id;
 }
 
+// Plans of an earlier epoch are dropped.
+std::atomic<uint64_t> plan_epoch = 0;
+
+PlanCache& PlansOfThisThread(uint64_t epoch) {
+  thread_local PlanCache cache(kPlansPerThread);
+  thread_local uint64_t cache_epoch = epoch;
+  if (std::exchange(cache_epoch, epoch) != epoch) {
+    const AllowUncapturedCalls allow;
+    cache = PlanCache(kPlansPerThread);
+  }
+  return cache;
+}
+
+// None is ever destroyed, since its plans may live on in CUDA graphs.
+ConvSelector* SelectorWith(const std::string& tuning_file) {
+  static auto* const mutex = new std::mutex;
+  static auto* const selectors = new std::map<std::string, ConvSelector>;
+  const std::lock_guard lock(*mutex);
+  return &selectors->try_emplace(tuning_file, GpuSolvers(), tuning_file)
+              .first->second;
+}
+
+std::atomic<ConvSelector*>& CurrentSelector() {
+  static std::atomic selector = SelectorWith(DefaultTuningFilePath());
+  return selector;
+}
+
 void Log(const ConvProblem& problem, const Selection& selection, bool hit) {
   VLOG(1) << problem << " | solver=" << selection.choice
           << " workspace=" << selection.plan.workspace_bytes
@@ -31,10 +60,15 @@ void Log(const ConvProblem& problem, const Selection& selection, bool hit) {
 
 }  // namespace
 
-ConvSelector& GpuSelector() {
-  static auto* const selector =
-      new ConvSelector(GpuSolvers(), DefaultTuningFilePath());
-  return *selector;
+ConvSelector& GpuSelector() { return *CurrentSelector(); }
+
+void SetGpuTuningFile(const std::string& path) {
+  ConvSelector* selector = SelectorWith(path);
+  if (CurrentSelector().exchange(selector) != selector) DropGpuPlans();
+}
+
+void DropGpuPlans() {
+  if (QueryCuda().ok()) PlansOfThisThread(++plan_epoch);
 }
 
 StatusOr<ConvRequest> GpuConv::RequestFor(const Context& context,
@@ -71,7 +105,8 @@ StatusOr<Selection> GpuConv::SelectWithinMemory(const Context& context,
 
 StatusOr<std::shared_ptr<const Selection>> GpuConv::Find(
     const Context& context, const ConvProblem& problem, bool capturing) {
-  thread_local PlanCache cache(kPlansPerThread);
+  const uint64_t epoch = plan_epoch;
+  PlanCache& cache = PlansOfThisThread(epoch);
   PlanKey key = {problem, policy_, context.device.index, cudnn_state_};
   std::shared_ptr<const Selection> selection = cache.Find(key);
   if (selection == nullptr && capturing && policy_.search) {
@@ -91,7 +126,7 @@ StatusOr<std::shared_ptr<const Selection>> GpuConv::Find(
   Log(problem, *selection, hit);
   // A search that a capture put off is still to come.
   if (key.policy == policy_) {
-    last_ = {ThisThread(), context.device.index, problem, selection};
+    last_ = {ThisThread(), epoch, context.device.index, problem, selection};
   }
   return selection;
 }
@@ -108,8 +143,8 @@ Status GpuConv::Queue(const Context& context, const ConvProblem& problem,
                       CuDNNState::Get(context.device.index, cudnn_state_));
   PF_ASSIGN_OR_RETURN(const Capture capture, CaptureOf(context.stream));
   std::shared_ptr<const Selection> selection;
-  if (last_.thread == ThisThread() && last_.device == context.device.index &&
-      last_.problem == problem) {
+  if (last_.thread == ThisThread() && last_.epoch == plan_epoch &&
+      last_.device == context.device.index && last_.problem == problem) {
     selection = last_.selection.lock();
   }
   if (selection != nullptr) {

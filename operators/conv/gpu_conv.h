@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "core/device.h"
@@ -16,6 +17,12 @@ namespace portafilter {
 
 // The selector of this process, with every GPU solver and the tuning file.
 ConvSelector& GpuSelector();
+
+// Later plans come from a selector with that file. Empty means none.
+void SetGpuTuningFile(const std::string& path);
+
+// This thread drops its plans now, and each other one at its next convolution.
+void DropGpuPlans();
 
 // One operator's way to the GPU. One thread at a time may use it, with the
 // context's device current. Plans are kept in a bounded cache of each thread.
@@ -41,6 +48,7 @@ class GpuConv {
   // Spares the next run the look-up in the thread's cache.
   struct LastPlan {
     uint64_t thread = 0;
+    uint64_t epoch = 0;
     int device = 0;
     ConvProblem problem;
     std::weak_ptr<const Selection> selection;
