@@ -1,0 +1,117 @@
+// The functions of pf_net and pf_session.
+#include "core/argument_overrides.h"
+#include "core/io/net_file.h"
+#include "hosts/c/boundary.h"
+#include "hosts/c/hosted_net.h"
+
+struct pf_net {
+  std::shared_ptr<const portafilter::HostedNet> shared;
+  portafilter::CStrings inputs;
+  portafilter::CStrings outputs;
+  pf_net_info info;
+};
+
+struct pf_session {
+  std::unique_ptr<portafilter::NetSession> hosted;
+};
+
+namespace portafilter {
+namespace {
+
+StatusOr<NetDef> Parse(const char* name, pf_bytes given) {
+  PF_ASSIGN_OR_RETURN(const std::string_view bytes, BytesOf(name, given));
+  StatusOr<NetDef> def = ParseNetFile(bytes);
+  PF_RETURN_IF_ERROR(def.status().WithContext(name));
+  return def;
+}
+
+StatusOr<NamedViews> View(const char* name, const pf_named_tensor* tensors,
+                          size_t count) {
+  PF_ASSIGN_OR_RETURN(const auto given, SpanOf(name, tensors, count));
+  return ViewsOf(given);
+}
+
+StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
+                                            pf_bytes net_def,
+                                            const pf_net_options* given,
+                                            pf_device where, void* stream) {
+  PF_RETURN_IF_ERROR(NotNull({{"runtime", runtime}}));
+  PF_ASSIGN_OR_RETURN(const pf_net_options options,
+                      ReadVersioned("pf_net_options", given));
+  PF_ASSIGN_OR_RETURN(const Device device, DeviceOf(where));
+  PF_ASSIGN_OR_RETURN(NetDef def, Parse("the net", net_def));
+  PF_RETURN_IF_ERROR(OverrideArguments(runtime->shared->registry,
+                                       OrEmpty(options.op_args), def)
+                         .WithContext("op_args"));
+  std::optional<NetDef> init;
+  if (options.init_net.data != nullptr || options.init_net.size > 0) {
+    PF_ASSIGN_OR_RETURN(init, Parse("the init net", options.init_net));
+  }
+  PF_ASSIGN_OR_RETURN(const NamedViews weights,
+                      View("weights", options.weights, options.weight_count));
+
+  auto net = std::make_unique<pf_net>();
+  PF_ASSIGN_OR_RETURN(
+      net->shared,
+      HostedNet::Create(runtime->shared, std::move(def), std::move(init),
+                        weights, ContextOf(device, stream)));
+  net->inputs = CStrings(net->shared->inputs);
+  net->outputs = CStrings(net->shared->outputs);
+  net->info = {sizeof(pf_net_info), net->inputs.data(), net->inputs.size(),
+               net->outputs.data(), net->outputs.size()};
+  return net;
+}
+
+StatusOr<std::unique_ptr<pf_session>> CreateSession(const pf_net* net) {
+  PF_RETURN_IF_ERROR(NotNull({{"net", net}}));
+  auto session = std::make_unique<pf_session>();
+  PF_ASSIGN_OR_RETURN(session->hosted, NetSession::Create(net->shared));
+  return session;
+}
+
+}  // namespace
+}  // namespace portafilter
+
+namespace pf = portafilter;
+
+pf_error* pf_net_create(pf_runtime* runtime, pf_bytes net_def,
+                        const pf_net_options* options, pf_device device,
+                        void* stream, pf_net** net) {
+  return pf::GuardCreate(net, [&] {
+    return pf::CreateNet(runtime, net_def, options, device, stream);
+  });
+}
+
+void pf_net_destroy(pf_net* net) { delete net; }
+
+const pf_net_info* pf_net_describe(const pf_net* net) {
+  return net == nullptr ? nullptr : &net->info;
+}
+
+pf_error* pf_session_create(const pf_net* net, pf_session** session) {
+  return pf::GuardCreate(session, [&] { return pf::CreateSession(net); });
+}
+
+void pf_session_destroy(pf_session* session) { delete session; }
+
+pf_error* pf_session_run(pf_session* session, const pf_named_tensor* inputs,
+                         size_t input_count, void* stream) {
+  return pf::Guard([&] {
+    PF_RETURN_IF_ERROR(pf::NotNull({{"session", session}}));
+    PF_ASSIGN_OR_RETURN(const pf::NamedViews views,
+                        pf::View("inputs", inputs, input_count));
+    return session->hosted->Run(views, stream);
+  });
+}
+
+pf_error* pf_session_output(const pf_session* session, const char* name,
+                            pf_tensor* output) {
+  return pf::Guard([&] {
+    PF_RETURN_IF_ERROR(pf::NotNull(
+        {{"session", session}, {"name", name}, {"output", output}}));
+    PF_ASSIGN_OR_RETURN(const pf::Tensor* tensor,
+                        session->hosted->Output(name));
+    *output = pf::ToC(*tensor);
+    return pf::OkStatus();
+  });
+}
