@@ -8,6 +8,7 @@
 #include "core/cuda/check.h"
 #include "core/cuda/runtime.h"
 #include "core/cuda/shared_library.h"
+#include "core/thread_owned.h"
 
 namespace portafilter {
 namespace {
@@ -67,11 +68,11 @@ Status CublasLtStatus(cublasStatus_t status, const char* call) {
 }
 
 StatusOr<cublasLtHandle_t> CurrentCublasLtHandle() {
-  thread_local std::map<int, std::shared_ptr<cublasLtContext>> handles;
+  thread_local ThreadOwned<std::map<int, std::shared_ptr<cublasLtContext>>> handles;
   if (!LoadCublasLt().ok()) return LoadCublasLt();
   int device = 0;
   PF_RETURN_IF_ERROR(PF_CUDA(cudaGetDevice, &device));
-  std::shared_ptr<cublasLtContext>& handle = handles[device];
+  std::shared_ptr<cublasLtContext>& handle = (*handles)[device];
   if (handle == nullptr) {
     cublasLtHandle_t created = nullptr;
     PF_RETURN_IF_ERROR(PF_CUBLAS_LT(cublasLtCreate, &created));

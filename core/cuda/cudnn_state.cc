@@ -9,6 +9,7 @@
 #include "core/cuda/cudnn_library.h"
 #include "core/cuda/runtime.h"
 #include "core/host_allocator.h"
+#include "core/thread_owned.h"
 #include "glog/logging.h"
 
 namespace portafilter {
@@ -16,9 +17,9 @@ namespace {
 
 // By device and index.
 auto& StatesOfThisThread() {
-  thread_local std::map<std::pair<int, int>, std::unique_ptr<CuDNNState>>
-      states;
-  return states;
+  using States = std::map<std::pair<int, int>, std::unique_ptr<CuDNNState>>;
+  thread_local ThreadOwned<States> states;
+  return *states;
 }
 
 struct AllStates {

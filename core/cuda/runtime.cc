@@ -80,11 +80,12 @@ class Runtime final : public DeviceRuntime {
 
   StatusOr<std::shared_ptr<void>> Allocate(int index,
                                            size_t bytes) const override {
-    if (const auto* host = HostAllocatorScope::For(Device::Cuda(index))) {
-      return host->Allocate(bytes, Drain);
-    }
     std::shared_ptr<void> owner;
     const Status status = OnDevice(Device::Cuda(index), [&] {
+      if (const auto* host = HostAllocatorScope::For(Device::Cuda(index))) {
+        PF_ASSIGN_OR_RETURN(owner, host->Allocate(bytes, Drain));
+        return OkStatus();
+      }
       void* memory = nullptr;
       PF_RETURN_IF_ERROR(
           PF_CUDA(cudaMalloc, &memory, std::max<size_t>(bytes, 1)));

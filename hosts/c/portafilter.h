@@ -176,6 +176,7 @@ typedef struct pf_runtime pf_runtime;
 typedef struct pf_allocator {
   void* user_data;
   // Returns at least `bytes`, aligned to 256; or null if there is no room.
+  // `device` is current.
   void* (*allocate)(void* user_data, pf_device device, void* stream,
                     size_t bytes);
   void (*release)(void* user_data, pf_device device, void* stream, void* memory,

@@ -6,6 +6,7 @@
 
 #include "core/cuda/capture.h"
 #include "core/cuda/cudnn_state.h"
+#include "core/thread_owned.h"
 #include "glog/logging.h"
 #include "operators/conv/plan_cache.h"
 #include "operators/conv/solvers/solver_list.h"
@@ -28,13 +29,13 @@ uint64_t ThisThread() {
 std::atomic<uint64_t> plan_epoch = 0;
 
 PlanCache& PlansOfThisThread(uint64_t epoch) {
-  thread_local PlanCache cache(kPlansPerThread);
+  thread_local ThreadOwned<PlanCache> cache(kPlansPerThread);
   thread_local uint64_t cache_epoch = epoch;
   if (std::exchange(cache_epoch, epoch) != epoch) {
     const AllowUncapturedCalls allow;
-    cache = PlanCache(kPlansPerThread);
+    *cache = PlanCache(kPlansPerThread);
   }
-  return cache;
+  return *cache;
 }
 
 // None is ever destroyed, since its plans may live on in CUDA graphs.

@@ -1,7 +1,11 @@
-// This program has protobuf, glog and gflags of its own, and a net.proto of the
+// Living in a host. This program has protobuf, glog and gflags of its own, and a net.proto of the
 // plugin's very name, and it exports them all. The plugin must not use them.
 #include <portafilter.h>
 
+#include <latch>
+#include <thread>
+
+#include "core/thread_owned.h"
 #include "glog/logging.h"
 #include "proto/net.pb.h"
 #include "tests/hosts/host.h"
@@ -30,6 +34,30 @@ TEST(IsolationTest, ThePluginLeavesTheHostsLibrariesAlone) {
   EXPECT_EQ(def.output(0), "X_grad");
   pf_gradient_destroy(gradient);
   pf_runtime_destroy(runtime);
+}
+
+struct Resource {
+  ~Resource() { std::fputs("freed;", stderr); }
+};
+
+void UseResource() { thread_local ThreadOwned<Resource> resource; }
+
+// As PyTorch does with the threads of its backward passes.
+void ExitWithAThreadPool() {
+  std::thread(UseResource).join();
+  static std::jthread pool;
+  static std::latch used(1);
+  pool = std::jthread([](const std::stop_token& stop) {
+    UseResource();
+    used.count_down();
+    while (!stop.stop_requested()) std::this_thread::yield();
+  });
+  used.wait();
+  std::exit(0);
+}
+
+TEST(IsolationDeathTest, AThreadThatEndsDuringExitFreesNothing) {
+  EXPECT_EXIT(ExitWithAThreadPool(), testing::ExitedWithCode(0), "^freed;$");
 }
 
 }  // namespace
