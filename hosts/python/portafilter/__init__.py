@@ -1,0 +1,28 @@
+"""Runs Caffe2 nets on the CPU and on NVIDIA GPUs.
+
+`portafilter.torch` has the convolutions for PyTorch.
+"""
+
+from portafilter._builder import NetBuilder
+from portafilter._capi import Error, version
+from portafilter._net import Net
+from portafilter._process import (
+    release_caches,
+    set_log_verbosity,
+    set_tuning_file,
+    workspace_bytes,
+)
+from portafilter._tensor import Tensor
+
+__version__ = version()
+
+__all__ = [
+    "Error",
+    "Net",
+    "NetBuilder",
+    "Tensor",
+    "release_caches",
+    "set_log_verbosity",
+    "set_tuning_file",
+    "workspace_bytes",
+]

@@ -1,0 +1,132 @@
+"""Loads nets and runs them."""
+
+import ctypes as c
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from portafilter import _capi, _dlpack, _process
+from portafilter._capi import library, runtime
+from portafilter._tensor import Tensor, to_numpy
+
+NetSource = str | os.PathLike[str] | bytes
+OpArgs = Mapping[str, bool | int | float | str | list[int] | tuple[int, ...]]
+
+
+def _read(source: NetSource) -> _capi.Bytes:
+    data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    return _capi.Bytes(data, len(data))
+
+
+def _format(op_args: OpArgs) -> bytes:
+    def text(value: object) -> str:
+        if isinstance(value, list | tuple):
+            return ":".join(map(text, value))
+        return str(int(value) if isinstance(value, bool) else value)
+
+    return _capi.encode(",".join(f"{k}={text(v)}" for k, v in op_args.items()))
+
+
+def _borrow_all(
+    tensors: Mapping[str, Any],
+) -> "tuple[c.Array[_capi.NamedView], object]":
+    """The views are good while both results live."""
+    borrowed = {name: _dlpack.borrow(tensor) for name, tensor in tensors.items()}
+    views = [_capi.NamedView(_capi.encode(k), v) for k, (v, _) in borrowed.items()]
+    return (_capi.NamedView * len(views))(*views), borrowed
+
+
+class Net:
+    """A Caffe2 net and its weights, on one device. Threads may run it at once.
+
+    Make one with `Net.load` or `NetBuilder.build`.
+    """
+
+    def __init__(self, handle: _capi.Handle, device: _capi.Device) -> None:
+        self._handle = handle
+        self._device = device
+        self._per_thread = threading.local()
+        info = library.pf_net_describe(handle).contents
+        self._inputs = tuple(map(_capi.decode, info.inputs[: info.input_count]))
+        self._outputs = tuple(map(_capi.decode, info.outputs[: info.output_count]))
+
+    @classmethod
+    def load(
+        cls,
+        predict_net: NetSource,
+        init_net: NetSource | None = None,
+        *,
+        device: str = "auto",
+        weights: Mapping[str, Any] | None = None,
+        op_args: OpArgs | None = None,
+    ) -> Self:
+        """Each net is a path or a file's bytes, binary or text.
+
+        Args:
+            predict_net: What `run` runs.
+            init_net: Runs once, now. What it writes are the weights.
+            device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
+            weights: More weights by name. They are copied, and beat the init net's.
+            op_args: Set on every operator that has them, as {"deterministic": 1}.
+        """
+        where = _process.open_device(str(device))
+        views, _owners = _borrow_all(weights or {})
+        options = _capi.NetOptions(
+            c.sizeof(_capi.NetOptions),
+            _capi.Bytes() if init_net is None else _read(init_net),
+            views,
+            len(views),
+            _format(op_args or {}),
+        )
+        net = _read(predict_net)
+        return cls(
+            _capi.Handle("net", runtime, net, c.byref(options), where, None), where
+        )
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """What the net reads, less the weights."""
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self._outputs
+
+    @property
+    def device(self) -> str:
+        return _process.device_name(self._device)
+
+    def run(
+        self, inputs: Mapping[str, Any] | None = None, /, **named: Any
+    ) -> dict[str, Any]:
+        """Returns the outputs by name, once they are complete.
+
+        The inputs are NumPy arrays or DLPack tensors, on the CPU or the net's
+        device. One may stand in for a weight, as for an init net's placeholder.
+        The outputs are NumPy arrays if all inputs are, and otherwise `Tensor`s on
+        the net's device.
+        """
+        if inputs is not None and not isinstance(inputs, Mapping):
+            example = self._inputs[0] if self._inputs else "data"
+            raise TypeError(f"inputs go by name, as in run({{{example!r}: x}})")
+        tensors = dict(inputs or {}, **named)
+        views, _owners = _borrow_all(tensors)
+        if not hasattr(self._per_thread, "session"):
+            self._per_thread.session = _capi.Handle("session", self._handle)
+        session = self._per_thread.session
+        arrays = all(isinstance(t, np.ndarray | np.generic) for t in tensors.values())
+        outputs = {}
+        try:
+            library.pf_session_run(session, views, len(views), None)
+            for name in self._outputs:
+                view = _capi.View()
+                library.pf_session_output(session, _capi.encode(name), view)
+                outputs[name] = to_numpy(view) if arrays else Tensor(view)
+        finally:
+            # Even a run that failed may have queued work that reads the inputs.
+            library.pf_synchronize(self._device, None)
+        return outputs

@@ -1,0 +1,44 @@
+// Runs PyTorch's convolutions through the C interface.
+#ifndef PORTAFILTER_HOSTS_TORCH_CONVOLUTION_H_
+#define PORTAFILTER_HOSTS_TORCH_CONVOLUTION_H_
+
+#include <compare>
+#include <cstdint>
+#include <vector>
+
+#include "hosts/torch/operand.h"
+
+namespace portafilter::torch {
+
+// All that the OperatorDef says, but for the kernel's size.
+struct ConvCall {
+  auto operator<=>(const ConvCall&) const = default;
+
+  std::vector<int64_t> stride;
+  std::vector<int64_t> pads;  // The heads, then the tails.
+  std::vector<int64_t> dilation;
+  bool transposed = false;
+  std::vector<int64_t> output_padding;
+  int64_t groups = 1;
+  bool channels_last = false;
+
+  bool search = false;
+  bool deterministic = false;
+  bool tensor_cores = true;
+  int64_t workspace_limit = -1;
+
+  // With any of these it is the gradient operator.
+  bool wants_weight = false;
+  bool wants_bias = false;
+  bool wants_input = false;
+};
+
+// Takes X, the filter, and then the bias if there is one, or dY. Returns Y, or
+// the wanted ones of dW, db and dX. Uses PyTorch's current stream and its
+// allocator. Any thread may call it. Errors are thrown.
+std::vector<Operand> Convolve(ConvCall call,
+                              const std::vector<Operand>& inputs);
+
+}  // namespace portafilter::torch
+
+#endif  // PORTAFILTER_HOSTS_TORCH_CONVOLUTION_H_

@@ -1,0 +1,1 @@
+{ global: pf_torch_register; local: *; };
