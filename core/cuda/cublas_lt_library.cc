@@ -68,7 +68,8 @@ Status CublasLtStatus(cublasStatus_t status, const char* call) {
 }
 
 StatusOr<cublasLtHandle_t> CurrentCublasLtHandle() {
-  thread_local ThreadOwned<std::map<int, std::shared_ptr<cublasLtContext>>> handles;
+  thread_local ThreadOwned<std::map<int, std::shared_ptr<cublasLtContext>>>
+      handles;
   if (!LoadCublasLt().ok()) return LoadCublasLt();
   int device = 0;
   PF_RETURN_IF_ERROR(PF_CUDA(cudaGetDevice, &device));

@@ -1,5 +1,6 @@
-// Living in a host. This program has protobuf, glog and gflags of its own, and a net.proto of the
-// plugin's very name, and it exports them all. The plugin must not use them.
+// Living in a host. This program has protobuf, glog and gflags of its own, and
+// a net.proto of the plugin's very name, and it exports them all. The plugin
+// must not use them.
 #include <portafilter.h>
 
 #include <latch>
