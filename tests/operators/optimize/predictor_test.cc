@@ -73,6 +73,25 @@ TEST_P(PredictorTest, FollowsNewValuesAndShapesAndThenReplays) {
   }
 }
 
+class PredictorGpuTest : public GpuTest {};
+
+TEST_F(PredictorGpuTest, JoinsTheCallersGraph) {
+  const SampleNet sample = Classifier();
+  ASSERT_OK_AND_ASSIGN(Predictor predictor,
+                       Predictor::Create(BuiltinRegistry(), sample.Def(),
+                                         sample.Inputs(), {Device::Cuda()}));
+  SampleNet other = sample;
+  other.seed = 1;
+  ASSERT_OK(predictor.Feed("X", other.Input("X")));
+  ASSERT_OK(predictor.Run());
+  ASSERT_OK_AND_ASSIGN(const QueueWork graph, Record([&](Stream stream) {
+                         return predictor.Run(stream);
+                       }));
+  ASSERT_OK(predictor.Feed("X", sample.Input("X")));
+  ASSERT_OK(graph(nullptr));
+  EXPECT_TRUE(Agree(predictor.Get("Y"), sample.Reference().Get("Y"), 1e-4));
+}
+
 TEST_P(PredictorTest, ComputesInSixteenBits) {
   for (const DataType type : {DataType::kFloat16, DataType::kBFloat16}) {
     ASSERT_OK_AND_ASSIGN(Predictor predictor,
