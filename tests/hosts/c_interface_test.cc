@@ -48,7 +48,8 @@ TEST_P(HostOpTest, ListsSchemas) {
   EXPECT_STREQ(conv->type, "Conv");
   EXPECT_EQ(conv->flags, PF_SCHEMA_CPU | PF_SCHEMA_GRADIENT |
                              (pf_cuda_version() > 0) * PF_SCHEMA_CUDA);
-  ASSERT_EQ(conv->input_count, 3);
+  ASSERT_GE(conv->input_count, 3);
+  EXPECT_STREQ(conv->inputs[2].name, "bias");
   EXPECT_EQ(conv->inputs[2].flags, PF_PORT_OPTIONAL);
   const auto* group = std::find_if(
       conv->args, conv->args + conv->arg_count,
