@@ -1,54 +1,13 @@
 #include "hosts/c/hosted_net.h"
 
-#include <algorithm>
 #include <utility>
 
+#include "core/net.h"
+#include "glog/logging.h"
 #include "hosts/c/boundary.h"
 #include "hosts/c/copy.h"
 
 namespace portafilter {
-namespace {
-
-Status Unknown(std::string_view kind, std::string_view name,
-               const std::vector<std::string>& known) {
-  if (known.empty()) return NotFound("the net has no ", kind, " '", name, "'");
-  return NotFound("the net has no ", kind, " '", name, "'; it has '",
-                  StrJoin(known, "', '"), "'");
-}
-
-Status RunInitNet(NetDef init, HostedNet& net, Stream stream) {
-  PF_ASSIGN_OR_RETURN(Net runner,
-                      Net::Create(net.runtime->registry, std::move(init),
-                                  net.weights, {.device = net.device}));
-  return runner.Run(stream);
-}
-
-void ListBlobs(HostedNet& net) {
-  const NetDef& def = net.def;
-  std::vector<std::string> read;
-  for (const OperatorDef& op : def.op()) {
-    for (const std::string& blob : op.input()) {
-      if (!net.owned.contains(blob)) read.push_back(blob);
-    }
-    net.owned.insert(op.output().begin(), op.output().end());
-  }
-  net.outputs = {def.external_output().begin(), def.external_output().end()};
-  if (const OperatorDef& last = *def.op().rbegin();
-      net.outputs.empty() && last.output_size() > 0) {
-    net.outputs = {last.output(0)};
-  }
-  for (const std::string& blob : net.outputs) {
-    if (net.owned.insert(blob).second) read.push_back(blob);
-  }
-  for (const std::string& blob : read) {
-    if (net.feedable.insert(blob).second && !net.weights.Has(blob)) {
-      net.inputs.push_back(blob);
-    }
-  }
-  net.feedable.insert(def.external_input().begin(), def.external_input().end());
-}
-
-}  // namespace
 
 StatusOr<NamedViews> ViewsOf(std::span<const pf_named_tensor> tensors) {
   NamedViews views;
@@ -65,108 +24,136 @@ StatusOr<NamedViews> ViewsOf(std::span<const pf_named_tensor> tensors) {
 
 StatusOr<std::shared_ptr<const HostedNet>> HostedNet::Create(
     std::shared_ptr<const HostRuntime> runtime, NetDef def,
-    std::optional<NetDef> init, const NamedViews& weights,
+    std::optional<NetDef> init, const NamedViews& weights, const Passes& passes,
     const Context& context) {
   if (def.op().empty()) return InvalidArgument("the net has no operators");
   PF_RETURN_IF_ERROR(CheckUsable(context.device));
   const HostAllocatorScope scope = runtime->Enter(context);
-  const std::shared_ptr<HostedNet> net(
-      new HostedNet{std::move(runtime), context.device, std::move(def)});
-  // A fault in the net is reported now, not by the first session.
-  PF_RETURN_IF_ERROR(NetSession::Create(net).status());
+  Workspace unused;
+  PF_RETURN_IF_ERROR(
+      Net::Create(runtime->registry, def, unused, {context.device}).status());
+
+  const std::shared_ptr<HostedNet> net(new HostedNet);
+  net->runtime_ = std::move(runtime);
+  net->device_ = context.device;
+  net->passes_ = passes;
+  net->def_ = std::move(def);
   if (init) {
-    PF_RETURN_IF_ERROR(RunInitNet(*std::move(init), *net, context.stream)
+    PF_RETURN_IF_ERROR(net->RunInitNet(*std::move(init), context.stream)
                            .WithContext("the init net"));
   }
   for (const auto& [name, view] : weights) {
-    PF_RETURN_IF_ERROR(CopyInto(view, net->weights.GetOrCreate(name),
-                                context.device, context.stream)
+    PF_RETURN_IF_ERROR(CopyInto(view, net->weights_.GetOrCreate(name),
+                                Device::Cpu(), context.stream)
                            .WithContext("weight '", name, "'"));
   }
-  PF_RETURN_IF_ERROR(Synchronize(context));
-  ListBlobs(*net);
+  net->ListBlobs();
   return net;
 }
 
-StatusOr<std::unique_ptr<NetSession>> NetSession::Create(
-    std::shared_ptr<const HostedNet> net) {
-  std::unique_ptr<NetSession> session(new NetSession(std::move(net)));
-  const HostedNet& shared = *session->net_;
-  PF_ASSIGN_OR_RETURN(session->runner_,
-                      Net::Create(shared.runtime->registry, shared.def,
-                                  session->workspace_, {shared.device}));
-  session->absent_weights_ = shared.weights.Names();
-  return session;
-}
-
-Status NetSession::CheckNames(const NamedViews& inputs) const {
-  for (const auto& [name, view] : inputs) {
-    if (!net_->feedable.contains(name)) {
-      return Unknown("input", name, net_->inputs);
-    }
-  }
-  for (const std::string& name : net_->inputs) {
-    if (!inputs.contains(name)) {
-      return NotFound("the net reads '", name,
-                      "', which is neither given nor a weight");
-    }
-  }
-  return OkStatus();
-}
-
-Status NetSession::TakeWeight(const std::string& name, Stream stream) {
-  PF_ASSIGN_OR_RETURN(const Tensor* weight, net_->weights.Get(name));
-  const TensorView view = TensorView::Of(*weight);
-  Tensor& blob = workspace_.GetOrCreate(name);
-  if (net_->owned.contains(name)) {
-    return CopyInto(view, blob, view.device, stream);
-  }
-  PF_ASSIGN_OR_RETURN(blob, Tensor::Borrow(view.data, view.spec.type,
-                                           view.spec.shape, view.device));
-  return OkStatus();
-}
-
-Status NetSession::Feed(const std::string& name, const TensorView& view,
-                        Stream stream) {
-  const Device device = net_->device;
-  Tensor& blob = workspace_.GetOrCreate(name);
-  if (net_->owned.contains(name)) return CopyInto(view, blob, device, stream);
-  if (net_->weights.Has(name)) absent_weights_.push_back(name);
-  void* data = view.data;
-  if (!view.dense() || view.device != device) {
-    PF_RETURN_IF_ERROR(CopyInto(view, staging_[name], device, stream));
-    data = staging_[name].mutable_data();
-  }
+Status HostedNet::RunInitNet(NetDef init, Stream stream) {
   PF_ASSIGN_OR_RETURN(
-      blob, Tensor::Borrow(data, view.spec.type, view.spec.shape, device));
+      Net runner,
+      Net::Create(runtime_->registry, std::move(init), weights_, {device_}));
+  PF_RETURN_IF_ERROR(runner.Run(stream));
+  // Only what the optimized net reads is to take GPU memory.
+  for (const std::string& name : weights_.Names()) {
+    Tensor& weight = weights_.GetOrCreate(name);
+    if (weight.device().is_cpu()) continue;
+    PF_ASSIGN_OR_RETURN(weight, weight.CopyTo(Device::Cpu(), stream));
+  }
   return OkStatus();
 }
 
-Status NetSession::Run(const NamedViews& inputs, void* stream) {
-  has_outputs_ = false;
-  PF_RETURN_IF_ERROR(CheckNames(inputs));
-  const Context context = ContextOf(net_->device, stream);
-  const HostAllocatorScope scope = net_->runtime->Enter(context);
-  for (; !absent_weights_.empty(); absent_weights_.pop_back()) {
-    PF_RETURN_IF_ERROR(TakeWeight(absent_weights_.back(), context.stream));
+void HostedNet::ListBlobs() {
+  const NetInputs read = InputsOf(runtime_->registry, def_);
+  for (const std::string& blob : read.required) {
+    if (!weights_.Has(blob)) inputs_.push_back(blob);
   }
+  outputs_ = OutputsOf(def_);
+  sizes_ = read.sizes;
+  feedable_.insert(read.required.begin(), read.required.end());
+  feedable_.insert(read.optional.begin(), read.optional.end());
+  feedable_.insert(def_.external_input().begin(), def_.external_input().end());
+  private_.insert(outputs_.begin(), outputs_.end());
+  for (const OperatorDef& op : def_.op()) {
+    private_.insert(op.output().begin(), op.output().end());
+  }
+}
+
+Device HostedNet::HomeOf(const std::string& blob) const {
+  return sizes_.contains(blob) ? Device::Cpu() : device_;
+}
+
+HostedNet::Outline HostedNet::OutlineOf(const NamedViews& inputs) const {
+  Outline outline;
   for (const auto& [name, view] : inputs) {
-    PF_RETURN_IF_ERROR(
-        Feed(name, view, context.stream).WithContext("input '", name, "'"));
+    // The length of a list of sizes is some tensor's rank.
+    const Shape& shape = view.spec.shape;
+    outline[name] = {view.spec.type,
+                     sizes_.contains(name) ? NumElements(shape) : shape.size()};
   }
-  PF_RETURN_IF_ERROR(runner_->Run(context.stream));
-  has_outputs_ = true;
-  return OkStatus();
+  return outline;
 }
 
-StatusOr<const Tensor*> NetSession::Output(std::string_view name) const {
-  if (std::count(net_->outputs.begin(), net_->outputs.end(), name) == 0) {
-    return Unknown("output", name, net_->outputs);
+StatusOr<std::unique_ptr<const HostedNet::Form>> HostedNet::MakeForm(
+    OptimizedNet net, const Outline& outline, Stream stream) const {
+  auto form = std::make_unique<Form>();
+  form->def = std::move(net.net);
+  form->constants = std::move(net.constants);
+  const NetInputs read = InputsOf(runtime_->registry, form->def);
+  for (const std::string& blob : read.required) {
+    if (outline.contains(blob) || IsPrivate(blob)) continue;
+    Tensor& constant = form->constants[blob];
+    if (!constant.defined()) {
+      PF_ASSIGN_OR_RETURN(const Tensor* weight, weights_.Get(blob));
+      PF_ASSIGN_OR_RETURN(constant, Borrow(*weight));
+    }
+    if (device_.is_cpu() || read.sizes.contains(blob)) continue;
+    PF_ASSIGN_OR_RETURN(constant, constant.CopyTo(device_, stream));
   }
-  if (!has_outputs_) {
-    return NotFound("the session has not run, or its last run failed");
+  return form;
+}
+
+StatusOr<const HostedNet::Form*> HostedNet::Optimized(const Outline& outline,
+                                                      const Workspace& fed,
+                                                      Stream stream) const {
+  if (!passes_) return nullptr;
+  const std::lock_guard lock(mutex_);
+  if (const auto found = optimized_.find(outline); found != optimized_.end()) {
+    return found->second.get();
   }
-  return workspace_.Get(name);
+  Workspace blobs;
+  std::set<std::string> variables;
+  for (const std::string& blob : feedable_) {
+    if (outline.contains(blob)) variables.insert(blob);
+    const Workspace& source = outline.contains(blob) ? fed : weights_;
+    if (!source.Has(blob)) continue;
+    PF_ASSIGN_OR_RETURN(blobs.GetOrCreate(blob), Borrow(**source.Get(blob)));
+  }
+  StatusOr<OptimizedNet> optimized =
+      OptimizeNet(runtime_->registry, def_, blobs, variables, *passes_);
+  // As written, the net then runs, or reports the fault in the user's terms.
+  if (const StatusCode code = optimized.status().code();
+      !passes_->precision && (code == StatusCode::kInvalidArgument ||
+                              code == StatusCode::kUnsupported)) {
+    VLOG(1) << "the net is not optimized: " << optimized.status();
+    return nullptr;
+  }
+  if (!optimized.ok()) return optimized.status();
+  PF_ASSIGN_OR_RETURN(auto form,
+                      MakeForm(*std::move(optimized), outline, stream));
+  return (optimized_[outline] = std::move(form)).get();
+}
+
+StatusOr<const HostedNet::Form*> HostedNet::AsWritten(const Outline& outline,
+                                                      Stream stream) const {
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<const Form>& form = as_written_[outline];
+  if (form == nullptr) {
+    PF_ASSIGN_OR_RETURN(form, MakeForm({def_}, outline, stream));
+  }
+  return form.get();
 }
 
 }  // namespace portafilter

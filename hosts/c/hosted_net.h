@@ -1,19 +1,21 @@
-// A net that threads share, and one thread's way to run it.
+// A net and its weights, which threads share.
 #ifndef PORTAFILTER_HOSTS_C_HOSTED_NET_H_
 #define PORTAFILTER_HOSTS_C_HOSTED_NET_H_
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "core/net.h"
+#include "core/net_analysis.h"
+#include "core/workspace.h"
 #include "hosts/c/runtime.h"
 #include "hosts/c/tensor_view.h"
+#include "operators/optimize/optimize.h"
 #include "proto/net.pb.h"
 
 namespace portafilter {
@@ -22,51 +24,78 @@ using NamedViews = std::map<std::string, TensorView>;
 
 StatusOr<NamedViews> ViewsOf(std::span<const pf_named_tensor> tensors);
 
-// Never changes once it is made.
-struct HostedNet {
+// Any thread may call it.
+class HostedNet {
+ public:
+  // None runs the net as written.
+  using Passes = std::optional<OptimizeOptions>;
+
+  // The net in the form that runs.
+  struct Form {
+    NetDef def;
+    // All that it reads and never writes, but for the inputs.
+    std::map<std::string, Tensor> constants;
+  };
+
+  // Of each input, what the passes rely on: its type and its rank.
+  using Outline = std::map<std::string, std::pair<DataType, size_t>>;
+
   static StatusOr<std::shared_ptr<const HostedNet>> Create(
       std::shared_ptr<const HostRuntime> runtime, NetDef def,
       std::optional<NetDef> init, const NamedViews& weights,
-      const Context& context);
+      const Passes& passes, const Context& context);
 
-  // First, so that it outlives the rest.
-  std::shared_ptr<const HostRuntime> runtime;
-  Device device;
-  NetDef def;
-  Workspace weights;
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  // What a run may be given: the inputs, the weights and unused external
-  // inputs.
-  std::set<std::string> feedable;
-  // What a session must hold itself: all that the net writes or returns.
-  std::set<std::string> owned;
-};
+  Outline OutlineOf(const NamedViews& inputs) const;
 
-// One thread at a time may use it.
-class NetSession {
- public:
-  static StatusOr<std::unique_ptr<NetSession>> Create(
-      std::shared_ptr<const HostedNet> net);
+  // Each is made once for each outline, which waits for the stream. The inputs'
+  // tensors are in `fed`. Optimized gives null if the passes do not apply.
+  StatusOr<const Form*> Optimized(const Outline& outline, const Workspace& fed,
+                                  Stream stream) const;
+  StatusOr<const Form*> AsWritten(const Outline& outline, Stream stream) const;
 
-  Status Run(const NamedViews& inputs, void* stream);
-  StatusOr<const Tensor*> Output(std::string_view name) const;
+  // Sizes stay on the CPU, so that reading them needs no wait.
+  Device HomeOf(const std::string& blob) const;
+
+  // Whether a session must hold the blob itself: the net writes or returns it.
+  bool IsPrivate(const std::string& blob) const {
+    return private_.contains(blob);
+  }
+  bool MayBeFed(const std::string& blob) const {
+    return feedable_.contains(blob);
+  }
+
+  const HostRuntime& runtime() const { return *runtime_; }
+  Device device() const { return device_; }
+  const Workspace& weights() const { return weights_; }  // On the CPU.
+  const std::vector<std::string>& inputs() const { return inputs_; }
+  const std::vector<std::string>& outputs() const { return outputs_; }
 
  private:
-  explicit NetSession(std::shared_ptr<const HostedNet> net)
-      : net_(std::move(net)) {}
+  using Forms = std::map<Outline, std::unique_ptr<const Form>>;
 
-  Status CheckNames(const NamedViews& inputs) const;
-  Status TakeWeight(const std::string& name, Stream stream);
-  Status Feed(const std::string& name, const TensorView& view, Stream stream);
+  HostedNet() = default;
 
-  std::shared_ptr<const HostedNet> net_;
-  Workspace workspace_;
-  std::optional<Net> runner_;
-  // The weights that the next run must put in the workspace.
-  std::vector<std::string> absent_weights_;
-  std::map<std::string, Tensor> staging_;
-  bool has_outputs_ = false;
+  Status RunInitNet(NetDef init, Stream stream);
+  void ListBlobs();
+  StatusOr<std::unique_ptr<const Form>> MakeForm(OptimizedNet net,
+                                                 const Outline& outline,
+                                                 Stream stream) const;
+
+  // First, so that it outlives the rest.
+  std::shared_ptr<const HostRuntime> runtime_;
+  Device device_;
+  Passes passes_;
+  NetDef def_;
+  Workspace weights_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> outputs_;
+  std::set<std::string> sizes_;
+  std::set<std::string> feedable_;
+  std::set<std::string> private_;
+
+  mutable std::mutex mutex_;
+  mutable Forms optimized_;
+  mutable Forms as_written_;
 };
 
 }  // namespace portafilter

@@ -2,7 +2,7 @@
 #include "core/argument_overrides.h"
 #include "core/io/net_file.h"
 #include "hosts/c/boundary.h"
-#include "hosts/c/hosted_net.h"
+#include "hosts/c/net_session.h"
 
 struct pf_net {
   std::shared_ptr<const portafilter::HostedNet> shared;
@@ -12,7 +12,9 @@ struct pf_net {
 };
 
 struct pf_session {
-  std::unique_ptr<portafilter::NetSession> hosted;
+  explicit pf_session(const pf_net& net) : hosted(net.shared) {}
+
+  portafilter::NetSession hosted;
 };
 
 namespace portafilter {
@@ -31,6 +33,23 @@ StatusOr<NamedViews> View(const char* name, const pf_named_tensor* tensors,
   return ViewsOf(given);
 }
 
+StatusOr<HostedNet::Passes> PassesOf(const pf_net_options& options) {
+  if ((options.flags & ~PF_NET_AS_WRITTEN) != 0) {
+    return Unsupported("pf_net_options has an unknown flag");
+  }
+  HostedNet::Passes passes;
+  if ((options.flags & PF_NET_AS_WRITTEN) == 0) passes.emplace();
+  if (options.precision.bits == 0) return passes;
+  PF_ASSIGN_OR_RETURN(const DataType type, TypeOf(options.precision));
+  if (!passes || !IsFloat(type) || SizeOf(type) != 2) {
+    return InvalidArgument(
+        "the precision must be float16 or bfloat16, in a net that is "
+        "optimized");
+  }
+  passes->precision = type;
+  return passes;
+}
+
 StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
                                             pf_bytes net_def,
                                             const pf_net_options* given,
@@ -38,6 +57,7 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
   PF_RETURN_IF_ERROR(NotNull({{"runtime", runtime}}));
   PF_ASSIGN_OR_RETURN(const pf_net_options options,
                       ReadVersioned("pf_net_options", given));
+  PF_ASSIGN_OR_RETURN(const HostedNet::Passes passes, PassesOf(options));
   PF_ASSIGN_OR_RETURN(const Device device, DeviceOf(where));
   PF_ASSIGN_OR_RETURN(NetDef def, Parse("the net", net_def));
   PF_RETURN_IF_ERROR(OverrideArguments(runtime->shared->registry,
@@ -54,9 +74,9 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
   PF_ASSIGN_OR_RETURN(
       net->shared,
       HostedNet::Create(runtime->shared, std::move(def), std::move(init),
-                        weights, ContextOf(device, stream)));
-  net->inputs = CStrings(net->shared->inputs);
-  net->outputs = CStrings(net->shared->outputs);
+                        weights, passes, ContextOf(device, stream)));
+  net->inputs = CStrings(net->shared->inputs());
+  net->outputs = CStrings(net->shared->outputs());
   net->info = {sizeof(pf_net_info), net->inputs.data(), net->inputs.size(),
                net->outputs.data(), net->outputs.size()};
   return net;
@@ -64,9 +84,7 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
 
 StatusOr<std::unique_ptr<pf_session>> CreateSession(const pf_net* net) {
   PF_RETURN_IF_ERROR(NotNull({{"net", net}}));
-  auto session = std::make_unique<pf_session>();
-  PF_ASSIGN_OR_RETURN(session->hosted, NetSession::Create(net->shared));
-  return session;
+  return std::make_unique<pf_session>(*net);
 }
 
 }  // namespace
@@ -100,7 +118,7 @@ pf_error* pf_session_run(pf_session* session, const pf_named_tensor* inputs,
     PF_RETURN_IF_ERROR(pf::NotNull({{"session", session}}));
     PF_ASSIGN_OR_RETURN(const pf::NamedViews views,
                         pf::View("inputs", inputs, input_count));
-    return session->hosted->Run(views, stream);
+    return session->hosted.Run(views, stream);
   });
 }
 
@@ -109,8 +127,7 @@ pf_error* pf_session_output(const pf_session* session, const char* name,
   return pf::Guard([&] {
     PF_RETURN_IF_ERROR(pf::NotNull(
         {{"session", session}, {"name", name}, {"output", output}}));
-    PF_ASSIGN_OR_RETURN(const pf::Tensor* tensor,
-                        session->hosted->Output(name));
+    PF_ASSIGN_OR_RETURN(const pf::Tensor* tensor, session->hosted.Output(name));
     *output = pf::ToC(*tensor);
     return pf::OkStatus();
   });

@@ -26,7 +26,8 @@
 // strides and alignment, doing so again neither waits nor calls cudaMalloc, and
 // may be captured in a CUDA graph. While that graph lives, keep the handle and
 // give it no other shapes. The exceptions are the operators that involve the
-// CPU: SoftmaxWithLoss, and the fills of given or random values.
+// CPU: SoftmaxWithLoss, the fills of given or random values, and Dropout in
+// training.
 #ifndef PORTAFILTER_H_
 #define PORTAFILTER_H_
 
@@ -373,11 +374,14 @@ pf_error* pf_op_register(pf_runtime* runtime, const pf_schema* schema,
 
 // ---- Nets ----
 
-// A NetDef and its weights. It never changes, so threads share it.
+// A NetDef and its weights, which threads share.
 typedef struct pf_net pf_net;
 
 // What one thread needs to run a net: its operators and activations.
 typedef struct pf_session pf_session;
+
+// Skips the passes that fold, fuse and choose layouts.
+enum { PF_NET_AS_WRITTEN = 1 };
 
 typedef struct pf_net_options {
   size_t struct_size;
@@ -388,6 +392,9 @@ typedef struct pf_net_options {
   size_t weight_count;
   // Optional. "NAME=VALUE,...", set on every operator that has that argument.
   const char* op_args;
+  uint32_t flags;
+  // Optional. float16 or bfloat16, in which to compute float32 layers.
+  pf_dtype precision;
 } pf_net_options;
 
 typedef struct pf_net_info {
@@ -400,7 +407,8 @@ typedef struct pf_net_info {
 } pf_net_info;
 
 // It runs on `device`, whatever its device options say. Waits for `stream`, on
-// which it makes the weights. `options` may be null.
+// which it makes the weights. `options` may be null. The net is optimized at
+// the first run with inputs of some names, types and ranks.
 pf_error* pf_net_create(pf_runtime* runtime, pf_bytes net_def,
                         const pf_net_options* options, pf_device device,
                         void* stream, pf_net** net);

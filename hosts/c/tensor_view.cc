@@ -22,18 +22,6 @@ constexpr std::pair<DataType, uint8_t> kTypeCodes[] = {
     {DataType::kBool, PF_BOOL},
 };
 
-StatusOr<DataType> TypeOf(pf_dtype dtype) {
-  for (const auto& [type, code] : kTypeCodes) {
-    if (code == dtype.code && 8 * SizeOf(type) == dtype.bits &&
-        dtype.lanes == 1) {
-      return type;
-    }
-  }
-  return Unsupported("no element type has DLPack's code ", int{dtype.code},
-                     ", ", int{dtype.bits}, " bits and ", dtype.lanes,
-                     " lanes");
-}
-
 pf_dtype DtypeOf(DataType type) {
   const auto* found =
       std::find_if(std::begin(kTypeCodes), std::end(kTypeCodes),
@@ -84,6 +72,18 @@ bool Locate(TensorView& view, std::byte* data, const int64_t* strides) {
 
 }  // namespace
 
+StatusOr<DataType> TypeOf(pf_dtype dtype) {
+  for (const auto& [type, code] : kTypeCodes) {
+    if (code == dtype.code && 8 * SizeOf(type) == dtype.bits &&
+        dtype.lanes == 1) {
+      return type;
+    }
+  }
+  return Unsupported("no element type has DLPack's code ", int{dtype.code},
+                     ", ", int{dtype.bits}, " bits and ", dtype.lanes,
+                     " lanes");
+}
+
 StatusOr<Device> DeviceOf(pf_device device) {
   switch (device.device_type) {
     case PF_CPU:
@@ -125,6 +125,11 @@ pf_tensor ToC(const Tensor& tensor) {
   pf_tensor result = Describe(tensor.type(), tensor.shape(), tensor.device());
   result.data = const_cast<void*>(tensor.data());
   return result;
+}
+
+StatusOr<Tensor> Borrow(const Tensor& tensor) {
+  return Tensor::Borrow(const_cast<void*>(tensor.data()), tensor.type(),
+                        tensor.shape(), tensor.device());
 }
 
 StatusOr<TensorView> TensorView::Of(const pf_tensor& tensor) {

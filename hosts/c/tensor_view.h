@@ -14,6 +14,7 @@
 namespace portafilter {
 
 StatusOr<Device> DeviceOf(pf_device device);
+StatusOr<DataType> TypeOf(pf_dtype dtype);
 
 StatusOr<TensorSpec> SpecOf(const pf_spec& spec);
 StatusOr<TensorSpec> SpecOf(const pf_tensor& tensor);
@@ -23,6 +24,9 @@ pf_spec ToC(const TensorSpec& spec);
 // Both point to the argument's shape. The first has no data.
 pf_tensor ToC(const TensorSpec& spec, Device device);
 pf_tensor ToC(const Tensor& tensor);
+
+// The same memory, for a reader.
+StatusOr<Tensor> Borrow(const Tensor& tensor);
 
 struct TensorView {
   static StatusOr<TensorView> Of(const pf_tensor& tensor);

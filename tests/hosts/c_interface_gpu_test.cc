@@ -51,6 +51,38 @@ TEST_P(HostGpuTest, TheSteadyStateCanBeCapturedAndOutlivesTheCaches) {
   EXPECT_TRUE(layer.IsRight(stream.get()));
 }
 
+TEST_P(HostGpuTest, ASessionCanBeCaptured) {
+  Layer layer;
+  HostArray zeros(device(), {1, 8, 3, 3}, Floats(72, 0));
+  const std::string def = StrCat("op {", kConv, "}");
+  const pf_named_tensor w = {"W", layer.w.view()};
+  const pf_net_options options = {sizeof(options), {}, &w, 1};
+  pf_net* net = nullptr;
+  pf_session* session = nullptr;
+  ASSERT_OK(Result(pf_net_create(runtime_.get(), Bytes(def), &options,
+                                 DlpackDevice(device()), nullptr, &net)));
+  ASSERT_OK(Result(pf_session_create(net, &session)));
+  const std::shared_ptr<pf_session> owner(session, pf_session_destroy);
+  pf_net_destroy(net);
+
+  ASSERT_OK_AND_ASSIGN(const auto stream, CreateStream());
+  const auto run = [&](HostArray& input) {
+    const pf_named_tensor x = {"X", input.view()};
+    PF_RETURN_IF_ERROR(Result(pf_session_run(session, &x, 1, stream.get())));
+    pf_tensor y;
+    PF_RETURN_IF_ERROR(Result(pf_session_output(session, "Y", &y)));
+    const pf_tensor to = layer.y.view();
+    return Result(pf_copy(runtime_.get(), &y, &to, stream.get()));
+  };
+  ASSERT_OK(run(zeros));
+  ASSERT_OK_AND_ASSIGN(const auto graph, CaptureGraph(stream.get(), [&] {
+                         return run(layer.x);
+                       }));
+  EXPECT_FALSE(layer.IsRight(stream.get()));
+  ASSERT_OK(PF_CUDA(cudaGraphLaunch, graph.get(), stream.get()));
+  EXPECT_TRUE(layer.IsRight(stream.get()));
+}
+
 TEST_P(HostGpuTest, ReleasesTheWorkspacesOfOtherThreads) {
   ASSERT_OK_AND_ASSIGN(const auto op, MakeOp(StrCat(kConv, kViaNhwc)));
   for (int round = 0; round < 2; ++round) {

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from portafilter import _capi
-from portafilter._net import Net, OpArgs
+from portafilter._net import Net
 
 _PLAIN = set(range(32, 127)) - set(b'"\\')
 
@@ -126,12 +126,12 @@ class NetBuilder:
         listed = [f"external_output: {_quote(blob)}\n" for blob in outputs]
         return "".join(self._operators + listed)
 
-    def build(
-        self, *outputs: str, device: str = "auto", op_args: OpArgs | None = None
-    ) -> Net:
-        """With no `outputs`, the net has the last operator's first. See `Net.load`."""
-        text = self.text(*outputs).encode()
-        return Net.load(text, device=device, weights=self._weights, op_args=op_args)
+    def build(self, *outputs: str, **options: Any) -> Net:
+        """With no `outputs`, the net has the last operator's first.
+
+        The options are those of `Net.load`, such as `device`.
+        """
+        return Net.load(self.text(*outputs).encode(), weights=self._weights, **options)
 
     def _new_name(self, stem: str) -> str:
         number = len(self._names)

@@ -9,6 +9,7 @@ LIBRARIES = Path(__file__).parent / "lib"
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 INT, UINT, FLOAT, BFLOAT, BOOL = 0, 1, 2, 4, 6
 MAX_NDIM = 16
+NET_AS_WRITTEN = 1
 _ERROR_CODES = {
     1: "invalid_argument",
     2: "not_found",
@@ -97,6 +98,8 @@ class NetOptions(c.Structure):
         ("weights", c.POINTER(NamedView)),
         ("weight_count", c.c_size_t),
         ("op_args", c.c_char_p),
+        ("flags", c.c_uint32),
+        ("precision", Dtype),
     )
 
 

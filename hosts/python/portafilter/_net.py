@@ -16,6 +16,12 @@ from portafilter._tensor import Tensor, to_numpy
 NetSource = str | os.PathLike[str] | bytes
 OpArgs = Mapping[str, bool | int | float | str | list[int] | tuple[int, ...]]
 
+_PRECISIONS = {
+    None: _capi.Dtype(),
+    "float16": _capi.Dtype(_capi.FLOAT, 16, 1),
+    "bfloat16": _capi.Dtype(_capi.BFLOAT, 16, 1),
+}
+
 
 def _read(source: NetSource) -> _capi.Bytes:
     data = source if isinstance(source, bytes) else Path(source).read_bytes()
@@ -63,6 +69,8 @@ class Net:
         device: str = "auto",
         weights: Mapping[str, Any] | None = None,
         op_args: OpArgs | None = None,
+        optimize: bool = True,
+        precision: str | None = None,
     ) -> Self:
         """Each net is a path or a file's bytes, binary or text.
 
@@ -72,7 +80,13 @@ class Net:
             device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
             weights: More weights by name. They are copied, and beat the init net's.
             op_args: Set on every operator that has them, as {"deterministic": 1}.
+            optimize: Whether to fold, fuse and choose layouts, at the first run.
+            precision: "float16" or "bfloat16", in which to compute float32 layers.
         """
+        if precision not in _PRECISIONS:
+            raise ValueError(
+                f"precision is {precision!r}; expected one of {list(_PRECISIONS)}"
+            )
         where = _process.open_device(str(device))
         views, _owners = _borrow_all(weights or {})
         options = _capi.NetOptions(
@@ -81,6 +95,8 @@ class Net:
             views,
             len(views),
             _format(op_args or {}),
+            0 if optimize else _capi.NET_AS_WRITTEN,
+            _PRECISIONS[precision],
         )
         net = _read(predict_net)
         return cls(

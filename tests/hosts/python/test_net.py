@@ -164,6 +164,37 @@ def test_a_built_net_matches_pytorch(device):
     torch.testing.assert_close(torch.from_numpy(outputs[y]), last, rtol=1e-5, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("options", "problem", "tolerance"),
+    [
+        ({"optimize": False}, "fprop f32 nchw", 1e-5),
+        ({}, "fprop+bias+relu f32", 1e-5),
+        ({"precision": "float16"}, "fprop+bias+relu f16", 2e-2),
+    ],
+)
+def test_optimizes_for_any_batch_size(device, problems, options, problem, tolerance):
+    w, scale, bias = torch.randn(8, 4, 1, 1), torch.rand(8), torch.randn(8)
+    builder = portafilter.NetBuilder()
+    y = builder.op("Conv", "x", builder.weight(w, "w"), kernel=1, enable_tensor_core=0)
+    y = builder.op("AffineChannel", y, builder.weight(scale), builder.weight(bias))
+    builder.op("Relu", y, output="y")
+    net = builder.build(device=device, **options)
+
+    def check(batch, **stand_in):
+        x = torch.randn(batch, 4, 3, 3)
+        linear = torch.conv2d(x, stand_in.get("w", w)) * scale[:, None, None]
+        actual = torch.from_dlpack(net.run(x=x, **stand_in)["y"]).cpu()
+        expected = (linear + bias[:, None, None]).relu()
+        torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance)
+        return problems()[0]
+
+    assert check(1).startswith(problem)
+    check(2, w=-w)
+    with pytest.raises(portafilter.Error, match="input channels"):
+        net.run(x=np.ones((1, 5, 3, 3), "f4"))
+    assert check(3).startswith(problem)
+
+
 def test_errors_name_their_cause():
     net = portafilter.Net.load(NET, INIT, device="cpu")
     builder = portafilter.NetBuilder()
@@ -178,6 +209,7 @@ def test_errors_name_their_cause():
         (portafilter.Error, "unknown operator", lambda: builder.op("Cnov")),
         (FileNotFoundError, "absent", lambda: load("absent.pb")),
         (ValueError, "expected 'auto'", lambda: load(NET, device="gpu")),
+        (ValueError, "precision", lambda: load(NET, precision="half")),
         (TypeError, "by name", lambda: net.run(IMAGE)),
         (TypeError, "not list", lambda: net.run(X=[1])),
         (TypeError, "complex64", lambda: net.run(X=IMAGE * 1j)),
