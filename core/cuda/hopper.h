@@ -53,6 +53,15 @@ __device__ inline void CommitProducts();
 template <int kPending>
 __device__ __forceinline__ void WaitForProducts();
 
+// Stores 1, 2 or 4 aligned words to global memory, in one instruction and with
+// no branch.
+template <int kCount>
+__device__ __forceinline__ void StoreWordsIf(bool wanted, void* to,
+                                             const uint32_t (&words)[kCount]);
+
+// As RoundToTf32 but for ties, in one instruction.
+__device__ inline uint32_t RoundToEvenTf32(float value);
+
 // Keeps the compiler from moving a use of the register across this point.
 __device__ inline void Pin(float& value);
 __device__ inline void Pin(uint32_t& value);
@@ -140,28 +149,28 @@ __device__ __forceinline__ void RaiseRegisterLimit() {
   "%0, %1, %2, %3, %4, %5, %6, %7, " \
   "%8, %9, %10, %11, %12, %13, %14, %15"
 #define PF_SUMS_16 PF_FOUR(0), PF_FOUR(4), PF_FOUR(8), PF_FOUR(12)
-#define PF_NAMES_32                                \
-  PF_NAMES_16                                      \
-      ", %16, %17, %18, %19, %20, %21, %22, %23, " \
-      "%24, %25, %26, %27, %28, %29, %30, %31"
+#define PF_NAMES_32                            \
+  PF_NAMES_16                                  \
+  ", %16, %17, %18, %19, %20, %21, %22, %23, " \
+  "%24, %25, %26, %27, %28, %29, %30, %31"
 #define PF_SUMS_32 \
   PF_SUMS_16, PF_FOUR(16), PF_FOUR(20), PF_FOUR(24), PF_FOUR(28)
-#define PF_NAMES_48                                \
-  PF_NAMES_32                                      \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, " \
-      "%40, %41, %42, %43, %44, %45, %46, %47"
+#define PF_NAMES_48                            \
+  PF_NAMES_32                                  \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, " \
+  "%40, %41, %42, %43, %44, %45, %46, %47"
 #define PF_SUMS_48 \
   PF_SUMS_32, PF_FOUR(32), PF_FOUR(36), PF_FOUR(40), PF_FOUR(44)
-#define PF_NAMES_64                                \
-  PF_NAMES_48                                      \
-      ", %48, %49, %50, %51, %52, %53, %54, %55, " \
-      "%56, %57, %58, %59, %60, %61, %62, %63"
+#define PF_NAMES_64                            \
+  PF_NAMES_48                                  \
+  ", %48, %49, %50, %51, %52, %53, %54, %55, " \
+  "%56, %57, %58, %59, %60, %61, %62, %63"
 #define PF_SUMS_64 \
   PF_SUMS_48, PF_FOUR(48), PF_FOUR(52), PF_FOUR(56), PF_FOUR(60)
-#define PF_NAMES_80                                \
-  PF_NAMES_64                                      \
-      ", %64, %65, %66, %67, %68, %69, %70, %71, " \
-      "%72, %73, %74, %75, %76, %77, %78, %79"
+#define PF_NAMES_80                            \
+  PF_NAMES_64                                  \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, " \
+  "%72, %73, %74, %75, %76, %77, %78, %79"
 #define PF_SUMS_80 \
   PF_SUMS_64, PF_FOUR(64), PF_FOUR(68), PF_FOUR(72), PF_FOUR(76)
 
@@ -209,6 +218,32 @@ __device__ inline void CommitProducts() {
 template <int kPending>
 __device__ __forceinline__ void WaitForProducts() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+#define PF_STORE_IF(form, ...)                                                 \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global" form "; }" \
+               :                                                               \
+               : "r"(static_cast<int>(wanted)), "l"(to), __VA_ARGS__)
+
+template <int kCount>
+__device__ __forceinline__ void StoreWordsIf(bool wanted, void* to,
+                                             const uint32_t (&w)[kCount]) {
+  if constexpr (kCount == 1) {
+    PF_STORE_IF(".b32 [%1], %2", "r"(w[0]));
+  } else if constexpr (kCount == 2) {
+    PF_STORE_IF(".v2.b32 [%1], {%2, %3}", "r"(w[0]), "r"(w[1]));
+  } else {
+    PF_STORE_IF(".v4.b32 [%1], {%2, %3, %4, %5}", "r"(w[0]), "r"(w[1]),
+                "r"(w[2]), "r"(w[3]));
+  }
+}
+
+#undef PF_STORE_IF
+
+__device__ inline uint32_t RoundToEvenTf32(float value) {
+  uint32_t result;
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(result) : "f"(value));
+  return result;
 }
 
 __device__ inline void Pin(float& value) {

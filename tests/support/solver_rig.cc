@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -229,6 +230,9 @@ void SolverTest::CheckRandomProblems(
     const std::function<ConvProblem(Random&)>& draw, const ConvPolicy& policy) {
   constexpr int kMaxFailures = 5;
   if (!rig::IsEmulated()) count *= 4;
+  if (const char* asked = std::getenv("PORTAFILTER_SOLVER_PROBLEMS")) {
+    count = static_cast<int>(ParseInt(asked).value_or(count));
+  }
   int taken = 0;
   int failures = 0;
   for (int seed = 0; taken < count && failures < kMaxFailures; ++seed) {

@@ -139,24 +139,6 @@ int64_t SamplesThatFit(const ConvProblem& problem, size_t bytes) {
   return CeilDiv(g.batch, CeilDiv(g.batch, most));
 }
 
-std::vector<Candidate> PartSizes(const ConvRequest& request) {
-  const ConvProblem& problem = request.problem;
-  const size_t limit = request.policy.effective_limit();
-  const int64_t batch = problem.geometry.batch;
-  std::vector<Candidate> candidates;
-  const int64_t in_limit = SamplesThatFit(problem, limit);
-  if (in_limit > 0 && in_limit < batch) {
-    candidates.push_back({.config = std::to_string(in_limit),
-                          .preferred = PaysToRunChannelsLast(request)});
-  }
-  const int64_t in_cache =
-      SamplesThatFit(problem, request.gpu.l2_cache_bytes * 3 / 4);
-  if (PaysToRunChannelsLast(request) && in_cache > 0 && in_cache < in_limit) {
-    candidates.push_back({.config = std::to_string(in_cache)});
-  }
-  return candidates;
-}
-
 class BatchSplit final : public ConvSolver {
  public:
   BatchSplit() : ConvSolver("batch_split", Role::kBatchSplit) {}
@@ -172,8 +154,12 @@ class BatchSplit final : public ConvSolver {
 
   StatusOr<std::vector<Candidate>> Candidates(
       const ConvRequest& request) const override {
-    std::vector<Candidate> candidates = PartSizes(request);
-    if (!candidates.empty()) return candidates;
+    const int64_t samples =
+        SamplesThatFit(request.problem, request.policy.effective_limit());
+    if (samples > 0 && samples < request.problem.geometry.batch) {
+      return std::vector<Candidate>{
+          {std::to_string(samples), PaysToRunChannelsLast(request)}};
+    }
     if (request.policy.solver != name()) {
       return Unsupported("no smaller batch would fit the workspace better");
     }

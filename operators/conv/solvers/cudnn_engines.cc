@@ -17,10 +17,10 @@ namespace {
 constexpr std::string_view kHalfPrefix = "f16/";
 // How much of a ranking to read: at first, and if that yields too few engines.
 constexpr int64_t kShortRanking = 6;
-constexpr int64_t kLongRanking = 48;
+constexpr int64_t kLongRanking = 64;
 // How many usable engines are enough, for the rule and for a search.
 constexpr int kEnoughForRule = 2;
-constexpr int kEnoughForSearch = 16;
+constexpr int kEnoughForSearch = 28;
 
 DataType UsualComputeType(DataType type) {
   return type == DataType::kFloat64 ? type : DataType::kFloat32;
@@ -31,8 +31,9 @@ DataType UsualComputeType(DataType type) {
 double LeastMicroseconds(const EngineNotes& notes, const ConvRequest& request) {
   constexpr double kPerMultiprocessorMicrosecond = 256 * 2000.0;
   if (notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ||
-      notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD))
+      notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD)) {
     return 0;
+  }
   const ConvGeometry& g = request.problem.geometry;
   return static_cast<double>(g.w_size()) *
          static_cast<double>(g.batch * g.y_positions()) /
@@ -41,18 +42,22 @@ double LeastMicroseconds(const EngineNotes& notes, const ConvRequest& request) {
 
 // A transform's error scales with the whole tile, not with each value, and it
 // is stored in the tensors' type. Only the smallest, in true float32 or better,
-// is harmless. Engines do not always own up to the larger tiles that larger
-// kernels need.
-bool TransformLosesPrecision(const EngineNotes& notes,
+// is harmless.
+bool TransformLosesPrecision(int64_t index, const EngineNotes& notes,
                              const ConvProblem& problem) {
+  // It has no notes, but its workspace and its errors, up to 4% on 5x5 kernels,
+  // are a transform's.
+  constexpr int64_t kUnmarkedFilterGradient = 17;
+  if (problem.wgrad && index == kUnmarkedFilterGradient) return true;
   if (notes.has(CUDNN_NUMERICAL_NOTE_FFT)) return true;
   return notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) &&
          (!notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4) ||
           notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ||
-          SizeOf(problem.type) == 2 || problem.geometry.taps() > 9);
+          SizeOf(problem.type) == 2);
 }
 
-Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
+Status CheckEngine(int64_t index, const EngineNotes& notes,
+                   const ConvRequest& request) {
   const ConvPolicy& policy = request.policy;
   if (policy.deterministic &&
       notes.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) {
@@ -68,7 +73,7 @@ Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
       notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
     return Unsupported("the engine sums in reduced precision");
   }
-  if (TransformLosesPrecision(notes, request.problem)) {
+  if (TransformLosesPrecision(index, notes, request.problem)) {
     return Unsupported("the engine's transform loses precision");
   }
   // cuDNN 9.19 offers such engines, and they return wrong numbers.
@@ -81,6 +86,14 @@ Status CheckNotes(const EngineNotes& notes, const ConvRequest& request) {
     return Unsupported("the engine's activation may hide a NaN");
   }
   return OkStatus();
+}
+
+// Elsewhere cuDNN is as often slower with an epilogue as faster, so only a
+// search picks it.
+bool FusingPays(const ConvProblem& problem) {
+  return problem.fprop() && problem.order == Order::kNhwc &&
+         problem.geometry.groups == 1 &&
+         problem.activation == Activation::kIdentity;
 }
 
 // Merges the rankings of several heuristics, without repeats.
@@ -105,8 +118,10 @@ class CandidateList {
     if (request_.policy.search && !HasEnough()) {
       Add(*graph, prefix, CUDNN_HEUR_MODE_B, kLongRanking);
     }
-    // These only aim to work, and some take seconds.
-    if (usable_ == 0)
+    // These only aim to work, and some take seconds. An epilogue of our own
+    // always beats them.
+    if (usable_ == 0 &&
+        (!request_.problem.has_epilogue() || !request_.policy.solver.empty()))
       Add(*graph, prefix, CUDNN_HEUR_MODE_FALLBACK, kLongRanking);
   }
 
@@ -135,16 +150,17 @@ class CandidateList {
       if (usable_ == kEnoughForSearch) return;
       if (!listed_.insert(config).second) continue;
       const bool usable =
-          CheckNotes(engine.notes, request_).ok() &&
+          CheckEngine(engine.setting.index, engine.notes, request_).ok() &&
           request_.policy.CheckWorkspace(engine.workspace_bytes).ok();
       usable_ += usable ? 1 : 0;
       // A search lists the others too, so that Build can say what bars them.
       if (!usable && !request_.policy.search) continue;
-      // Fusing is as often slower as faster, so only a search picks it.
       candidates_.push_back(
           {.config = config,
-           .preferred =
-               !engine.notes.compiles && !request_.problem.has_epilogue(),
+           .preferred = !engine.notes.compiles &&
+                        (!request_.problem.has_epilogue() ||
+                         (FusingPays(request_.problem) &&
+                          engine.notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE))),
            .compiles = engine.notes.compiles,
            .least_microseconds = LeastMicroseconds(engine.notes, request_)});
     }
@@ -204,6 +220,10 @@ class CudnnEngines final : public ConvSolver {
 
   StatusOr<std::vector<Candidate>> Candidates(
       const ConvRequest& request) const override {
+    if (request.problem.has_epilogue() && !FusingPays(request.problem) &&
+        !request.policy.search && request.policy.solver.empty()) {
+      return Unsupported("the rule does not fuse this epilogue");
+    }
     CandidateList list(request);
     if (request.policy.float16_compute) list.Add(DataType::kFloat16);
     list.Add(UsualComputeType(request.problem.type));
@@ -226,7 +246,7 @@ class CudnnEngines final : public ConvSolver {
             request.cudnn));
     PF_ASSIGN_OR_RETURN(const ConfiguredEngine engine,
                         ConfigureEngine(graph, setting));
-    PF_RETURN_IF_ERROR(CheckNotes(engine.notes, request));
+    PF_RETURN_IF_ERROR(CheckEngine(setting.index, engine.notes, request));
     // Checked early, since building the plan may compile code.
     PF_RETURN_IF_ERROR(request.policy.CheckWorkspace(engine.workspace_bytes));
 

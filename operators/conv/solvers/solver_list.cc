@@ -37,8 +37,8 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &BatchSplitSolver(),
       &SplitPassesSolver(),
       &PointwiseSolver(),
-      &EpilogueSolver(),
       &CudnnEnginesSolver(),
+      &EpilogueSolver(),
       &CudnnNumberedSolver(),
       &ExplicitPaddingSolver(),
 

@@ -119,6 +119,19 @@ void WarpgroupMma(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
   });
 }
 
+template <int kCount>
+void StoreWordsIf(bool wanted, void* to, const uint32_t (&words)[kCount]) {
+  if (!wanted) return;
+  emulator::CheckAligned(to, sizeof(words), "a misaligned store");
+  std::memcpy(to, words, sizeof(words));
+}
+
+inline uint32_t RoundToEvenTf32(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isfinite(value) ? (bits + 0xfff + (bits >> 13 & 1)) & 0xffffe000U
+                              : bits;
+}
+
 inline void FenceForTensorCores() {}
 template <int kRegisters>
 void LowerRegisterLimit() {}

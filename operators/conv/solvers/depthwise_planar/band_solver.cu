@@ -27,6 +27,9 @@ std::vector<Config> ConfigsFor(const ConvProblem& problem) {
   return {{4, 5}, {8, 3}, {4, 6}, {4, 4}, {4, 3}, {2, 10}};
 }
 
+// Each filter of a channel reads it again.
+constexpr int kMostFiltersThatPay = 4;
+
 // Costs are rough cycles of a multiprocessor.
 constexpr double kProductCost = 1.5;
 constexpr double kStagedByteCost = 0.03;
@@ -249,7 +252,10 @@ class DepthwiseBand final : public ConvSolver {
       const ConvRequest& request) const override {
     std::vector<Candidate> candidates;
     for (const Config& config : ConfigsFor(request.problem)) {
-      candidates.push_back({config.name(), candidates.empty()});
+      candidates.push_back(
+          {config.name(),
+           candidates.empty() && request.problem.geometry.group_filters() <=
+                                     kMostFiltersThatPay});
     }
     return candidates;
   }

@@ -8,6 +8,7 @@
 
 #include "core/float16.h"
 #include "operators/conv/solver.h"
+#include "operators/conv/solvers/common/indexing.h"
 
 namespace portafilter::planar {
 
@@ -37,21 +38,6 @@ inline Status CheckDepthwise(const ConvProblem& problem) {
     return Unsupported("a tensor has 2^31 elements, or a plane 2^28");
   }
   return OkStatus();
-}
-
-PF_HOST_DEVICE inline bool InRange(int index, int size) {
-  return static_cast<unsigned>(index) < static_cast<unsigned>(size);
-}
-
-// Hides how a pointer to global memory came about. Otherwise nvcc keeps its
-// parts, and each access takes four instructions to add them, rather than one.
-template <typename T>
-PF_HOST_DEVICE T* Settled(T* pointer) {
-#ifdef __CUDA_ARCH__
-  asm("" : "+l"(pointer));
-  __builtin_assume(__isGlobal(pointer));
-#endif
-  return pointer;
 }
 
 inline Side Opposite(Side side) {

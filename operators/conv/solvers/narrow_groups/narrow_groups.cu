@@ -9,7 +9,9 @@ namespace {
 bool IsPreferred(const ConvProblem& problem) {
   const ConvGeometry& g = problem.geometry;
   const int64_t widest = std::max(g.group_channels(), g.group_filters());
-  if (widest == 1) return g.taps() > 9;
+  // cuDNN's bare 3x3 depthwise data passes run at the speed of memory.
+  if (widest == 1)
+    return g.taps() > 9 || problem.wgrad || problem.has_epilogue();
   return g.taps() > 1 && widest <= 16;
 }
 

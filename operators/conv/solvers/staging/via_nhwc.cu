@@ -215,6 +215,9 @@ class ViaNhwc final : public ConvSolver {
     if (!problem.has_data_pass() && !problem.wgrad) {
       return Unsupported("there is no convolution pass");
     }
+    if (problem.geometry.groups > 1 && problem.geometry.group_channels() == 1) {
+      return Unsupported("depthwise layers are faster channels-first");
+    }
     return Stage(request, true).ok() ? OkStatus()
                                      : Stage(request, false).status();
   }

@@ -20,11 +20,11 @@ struct DataTask {
   int jobs;  // One for each tile and column tile.
   // By column tile, band, block of channels, tap, chunk and column.
   const std::byte* weights;
-  int weight_bytes;  // Of a stage. They come first in it.
-  const float* bias;
+  int weight_bytes;   // Of a stage. They come first in it.
+  const float* bias;  // Zeros if there is none.
 };
 
-template <typename T, typename S, int kRegisters>
+template <typename T, int kRegisters>
 __device__ __forceinline__ void LoadDataStages(const DataTask& task,
                                                Ring& ring) {
   const Sweep& sweep = task.sweep;
@@ -42,8 +42,9 @@ __device__ __forceinline__ void LoadDataStages(const DataTask& task,
       for (int block = 0; block < task.channel_blocks; ++block) {
         const auto source_of = [&](int chunk) {
           const int channel = ((block << log_chunks) + chunk) * kPerVector<T>;
-          return ChunkSource{first_channel + channel,
-                             task.source.group_channels - channel, band_origin};
+          return ChunkSource{
+              first_channel + task.source.ChunkStart(channel, kPerVector<T>),
+              band_origin};
         };
         ring.WaitUntilEmpty();
         std::byte* const stage = SharedPointer(ring.stage());
@@ -58,7 +59,7 @@ __device__ __forceinline__ void LoadDataStages(const DataTask& task,
         } else {
           TransposeChunks<T, kRegisters>(task.source, task.slots,
                                          1 << log_chunks, source_of, chunks);
-          Arrive(ring.full());
+          ring.Publish();
         }
         ring.Advance();
       }
@@ -159,20 +160,18 @@ __device__ __forceinline__ void MultiplyDataStages(const DataTask& task,
     const TargetTile<T, S> target(task.target, sweep, tile, group,
                                   in_group * S::kColumns);
     S sums;
-    target.Start(
-        task.bias == nullptr ? nullptr : task.bias + column_tile * S::kColumns,
-        sums);
+    target.Start(task.bias + column_tile * S::kColumns, sums);
 
-    // The rows whose addresses this lane gives to LoadMatrices.
-    int cells[S::kTiles];
+    // Of the rows whose addresses this lane gives to LoadMatrices.
+    Sweep::Reach reaches[S::kTiles];
+    const int origin = sweep.Origin(tile);
 #pragma unroll
     for (int m = 0; m < S::kTiles; ++m) {
-      cells[m] =
-          tile.first +
-          task.target.CellOfRow(2 * S::kTiles, 2 * m + lane / 8 % 2, lane % 8);
+      reaches[m] = sweep.ReachOf(
+          tile, origin,
+          tile.first + task.target.CellOfRow(2 * S::kTiles,
+                                             2 * m + lane / 8 % 2, lane % 8));
     }
-    Sweep::Reach reaches[S::kTiles];
-    sweep.Describe(tile, sweep.Origin(tile), cells, reaches);
     MultiplyJob<T>(task, reaches, ring, sums);
     target.Finish(sums);
   }
@@ -181,13 +180,14 @@ __device__ __forceinline__ void MultiplyDataStages(const DataTask& task,
 template <typename T, typename S>
 __global__ void __launch_bounds__(kThreads, 1)
     DataKernel(const __grid_constant__ DataTask task) {
-  constexpr int kLoaderRegisters = sizeof(S) > 512 ? 88 : 104;
-  Ring ring(task.ring, kLoaders);
+  Ring ring(task.ring, task.source.access == Source::Access::kChannelsLast
+                           ? kLoaders
+                           : kLoadingWarps);
   if (threadIdx.x < kLoaders) {
-    LowerRegisterLimit<kLoaderRegisters>();
-    LoadDataStages<T, S, kLoaderRegisters - 40>(task, ring);
+    LowerRegisterLimit<S::kLoaderRegisters>();
+    LoadDataStages<T, S::kLoaderRegisters>(task, ring);
   } else {
-    RaiseRegisterLimit<RegistersBeside(kLoaderRegisters)>();
+    RaiseRegisterLimit<kRegistersOfBoth - S::kLoaderRegisters>();
     MultiplyDataStages<T, S>(task, ring);
   }
 }

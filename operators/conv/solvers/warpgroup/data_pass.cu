@@ -41,7 +41,7 @@ Status DescribeColumns(const ConvProblem& problem, Target& target) {
   if (phases > kMostPhases) return Unsupported("the strides are too large");
   for (int p = 0; p < phases; ++p) {
     const int row = p / width.phases;
-    target.phase_positions[p] =
+    target.phase_offsets[p] =
         (row / height.phases * height.size + row % height.phases) * width.size +
         p % width.phases;
   }
@@ -50,8 +50,14 @@ Status DescribeColumns(const ConvProblem& problem, Target& target) {
       static_cast<int>(layout.channels / problem.geometry.groups);
   target.group_columns = target.group_channels * phases;
   target.sample_stride = layout.channels * layout.positions;
-  target.channel_stride = layout.channel_stride();
-  target.position_stride = layout.position_stride();
+  target.channel_stride = static_cast<int>(layout.channel_stride());
+  target.position_stride = static_cast<int>(layout.position_stride());
+  for (int& offset : target.phase_offsets) offset *= target.position_stride;
+  target.has_edges = false;
+  for (const Target::Axis& axis : target.axes) {
+    target.has_edges =
+        target.has_edges || axis.shift != 0 || axis.size % axis.phases != 0;
+  }
   target.inner_columns =
       Divisor(problem.order == Order::kNhwc ? target.group_channels : phases);
   return OkStatus();
@@ -92,20 +98,17 @@ Target::Run WidestRun(const ConvProblem& problem, const DataTask& task) {
 }
 
 double EstimateClocks(const DataTask& task, int tiles, int columns, int element,
-                      const GpuInfo& gpu) {
-  constexpr double kLoadLatency = 1100;
-  constexpr double kQuadsAtOnce = 4 * kLoaders;
+                      int registers, const GpuInfo& gpu) {
   constexpr double kStoredBytesPerClock = 40;
-  constexpr double kClocksPerJob = 1000;
+  constexpr double kClocksPerJob = 3500;
   const int chunks = 2 << task.log_steps;
   double stage =
       StageClocks(tiles, columns, task.sweep.band_taps << task.log_steps, 1,
                   task.weight_bytes + chunks * task.slots.count * kSlotBytes,
                   task.ring.stages);
   if (task.source.access != Source::Access::kChannelsLast) {
-    stage = std::max(
-        stage, kLoadLatency *
-                   std::ceil(chunks * task.slots.quads.value() / kQuadsAtOnce));
+    stage = std::max(stage, TransposeClocks(task.source, task.slots, chunks,
+                                            element, registers));
   }
   const double job =
       stage * task.sweep.bands * task.channel_blocks + kClocksPerJob +
@@ -132,8 +135,8 @@ std::optional<DataTask> MakeTask(const ConvRequest& request, const Form& form,
   task.channel_blocks = static_cast<int>(CeilDiv(
       form.source.group_channels * SizeOf(problem.type), chunks * kSlotBytes));
   task.weight_bytes = sweep.band_taps * chunks * columns * kSlotBytes;
-  task.ring = RingShape(task.weight_bytes + chunks * task.slots.chunk_bytes,
-                        request.gpu);
+  task.ring =
+      RingShape(task.weight_bytes + task.slots.BytesOf(chunks), request.gpu);
   const int per_group = CeilDiv(task.target.group_columns, columns);
   const int64_t column_tiles = per_group * problem.geometry.groups;
   if (task.ring.stages < 2 || column_tiles * sweep.tiles > INT32_MAX / 2 ||
@@ -161,11 +164,10 @@ ConvPlan MakePlan(const ConvRequest& request, const DataTask& task, int columns,
             PackWeights<T> pack = packer;
             pack.filter = static_cast<const T*>(buffers.w);
             pack.packed = reinterpret_cast<uint32_t*>(launch.workspace);
-            if (problem.bias) {
-              pack.bias = static_cast<const T*>(buffers.bias);
-              pack.packed_bias =
-                  reinterpret_cast<float*>(launch.workspace + weight_bytes);
-            }
+            pack.bias =
+                static_cast<const T*>(problem.bias ? buffers.bias : nullptr);
+            pack.packed_bias =
+                reinterpret_cast<float*>(launch.workspace + weight_bytes);
             PF_RETURN_IF_ERROR(
                 LaunchForEachIndex(pack.count(), launch.stream, pack));
             DataTask bound = task;
@@ -194,7 +196,7 @@ void AddTilings(const ConvRequest& request, const Form& form,
                    1 << log_steps),
             MakePlan<T>(request, *task, S::kColumns, DataKernel<T, S>)},
            EstimateClocks(*task, S::kTiles, S::kColumns, sizeof(T),
-                          request.gpu)});
+                          S::kLoaderRegisters, request.gpu)});
     }
   }
 }

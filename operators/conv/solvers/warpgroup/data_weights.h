@@ -14,7 +14,7 @@ class PackWeights {
       : target_(task.target),
         layout_(problem.filter_layout()),
         is_gradient_(problem.dgrad()),
-        source_channels_(task.source.group_channels),
+        source_(task.source),
         log_chunks_(task.log_steps + 1),
         channel_blocks_(task.channel_blocks),
         bands_(task.sweep.bands),
@@ -45,15 +45,17 @@ class PackWeights {
     const auto [group, in_group] = tiles_per_group_.Divide(column_tile);
     const int column = in_group * columns_.value() + target_.DealtColumn<T>(n);
     const bool exists = column < target_.group_columns;
-    const auto [channel, phase] = target_.ColumnAt(column);
+    const auto [channel, phase] =
+        target_.ColumnAt(column, layout_.order == Order::kNhwc);
     const int filter_tap = exists ? FilterTap(tap, phase) : -1;
     const int own = group * target_.group_channels + channel;
 
     const auto weight = [&, group = group, channel = channel](int i) -> float {
-      const int other = chunk * kPerVector<T> + i;
-      if (filter_tap < 0 || other >= source_channels_) return 0;
+      const int first = chunk * kPerVector<T>;
+      const int other = source_.ChunkStart(first, kPerVector<T>) + i;
+      if (filter_tap < 0 || other < first) return 0;
       return filter[is_gradient_
-                        ? layout_.Index(group * source_channels_ + other,
+                        ? layout_.Index(group * source_.group_channels + other,
                                         channel, filter_tap)
                         : layout_.Index(own, other, filter_tap)];
     };
@@ -69,9 +71,9 @@ class PackWeights {
     const int row = ((stage * band_taps_.value() + in_band) << log_chunks_) +
                     (chunk & ((1 << log_chunks_) - 1));
     slot.Store(packed + (int64_t{row} * columns_.value() + n) * 4);
-    if (bias != nullptr && tap == 0 && chunk == 0) {
+    if (tap == 0 && chunk == 0) {
       packed_bias[column_tile * columns_.value() + n] =
-          exists ? bias[own] : T{};
+          exists && bias != nullptr ? bias[own] : T{};
     }
   }
 
@@ -112,7 +114,8 @@ class PackWeights {
   Target target_;
   Layout layout_;
   bool is_gradient_;
-  int source_channels_, log_chunks_, channel_blocks_, bands_;
+  Source source_;
+  int log_chunks_, channel_blocks_, bands_;
   Divisor band_taps_, all_taps_, chunks_, columns_, all_columns_;
   Divisor tiles_per_group_;
   Axis axes_[3];

@@ -153,14 +153,12 @@ __device__ __forceinline__ void MultiplyFilterStages(const FilterTask& task,
 template <typename T, typename S>
 __global__ void __launch_bounds__(kThreads, 1)
     FilterKernel(const __grid_constant__ FilterTask task) {
-  constexpr int kLoaderRegisters =
-      sizeof(T) == 4 ? 72 : (sizeof(S) > 512 ? 88 : 104);
-  Ring ring(task.ring, 2 * kLoaders);
+  Ring ring(task.ring, kLoaders + kLoadingWarps);
   if (threadIdx.x < kLoaders) {
-    LowerRegisterLimit<kLoaderRegisters>();
-    LoadFilterStages<T, S, kLoaderRegisters - 40>(task, ring);
+    LowerRegisterLimit<S::kLoaderRegisters>();
+    LoadFilterStages<T, S, S::kLoaderRegisters - kForTheRest>(task, ring);
   } else {
-    RaiseRegisterLimit<RegistersBeside(kLoaderRegisters)>();
+    RaiseRegisterLimit<kRegistersOfBoth - S::kLoaderRegisters>();
     MultiplyFilterStages<T, S>(task, ring);
   }
 }

@@ -2,13 +2,14 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_FILTER_LOADER_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_FILTER_LOADER_H_
 
+#include "operators/conv/solvers/common/indexing.h"
 #include "operators/conv/solvers/warpgroup/filter_task.h"
 
 namespace portafilter::warpgroup {
 
-// Each loading warp sees to a quarter of the columns.
+// Each loading warp sees to its share of the columns.
 template <typename S>
-inline constexpr int kLinesPerWarp = S::kColumns / (kLoaders / kWarpSize);
+inline constexpr int kLinesPerWarp = S::kColumns / kLoadingWarps;
 
 template <typename T, typename S, int kBytes>
 __device__ __forceinline__ void CopyLines(const FilterTask& task,
@@ -20,20 +21,23 @@ __device__ __forceinline__ void CopyLines(const FilterTask& task,
   const int byte = threadIdx.x % kLanes * kBytes;
   const int first_line = threadIdx.x / kWarpSize * kLinesPerWarp<S> +
                          threadIdx.x % kWarpSize / kLanes;
-  const int64_t pitch = int64_t{kLinesAtOnce} * task.y.plane.value();
+  // Lines past the group's last give sums that nothing reads.
+  const int lines = task.y.group_channels - job.first_column - first_line;
+  const int channel =
+      job.group * task.y.group_channels + job.first_column + first_line;
+  to += first_line * kLineBytes;
 #pragma unroll 1
   for (int cell = byte / sizeof(T); cell < task.sweep.tile_cells;
        cell += kLineBytes / sizeof(T), to += S::kColumns * kLineBytes) {
     const bool inside = tile.first + cell < tile.end;
-    const int lines = inside ? task.y.group_channels - job.first_column : 0;
-    const T* from = task.y.Find<T>(
-        job.group * task.y.group_channels + job.first_column + first_line,
-        tile.first + cell);
-#pragma unroll 8
-    for (int i = 0; i < kLinesPerWarp<S>; i += kLinesAtOnce, from += pitch) {
-      const int line = first_line + i;
-      CopyAsync<kBytes>(to + line * kLineBytes + (byte ^ (line % 8 * 16)),
-                        line < lines ? from : task.y.values, line < lines);
+    const T* const from =
+        Settled(task.y.Find<T>(channel, inside ? tile.first + cell : 0));
+#pragma unroll
+    for (int i = 0; i < kLinesPerWarp<S>; i += kLinesAtOnce) {
+      if (i >= lines) continue;
+      CopyAsync<kBytes>(
+          to + i * kLineBytes + (byte ^ ((first_line + i) % 8 * 16)),
+          from + i * task.y.plane.value(), inside);
     }
   }
 }
@@ -52,24 +56,18 @@ class LineSums {
     if (task_.bias_partials == nullptr || index - task_.ring.stages != due_)
       return;
     due_ += task_.row_tiles.value();
-    const int lane = threadIdx.x % kWarpSize;
 #pragma unroll 1
     for (int cell = 0; cell < task_.sweep.tile_cells;
          cell += kLineBytes / sizeof(T), stage += S::kColumns * kLineBytes) {
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) {
-        if (!Has(i)) continue;
-        const T* line =
-            reinterpret_cast<const T*>(stage + Line(i) * kLineBytes);
-#pragma unroll 4
-        for (int piece = 0; piece < 8; ++piece) {
-          const auto values = Packed<T, kPerVector<T>>::Load(
-              line + (piece + lane) % 8 * kPerVector<T>);
-          float sum = values[0];
+        const auto values = Packed<T, kPerVector<T>>::Load(
+            reinterpret_cast<const T*>(stage + Line(i) * kLineBytes +
+                                       threadIdx.x % kPieces * kSlotBytes));
+        float sum = values[0];
 #pragma unroll
-          for (int v = 1; v < kPerVector<T>; ++v) sum += values[v];
-          sums_[i] += sum;
-        }
+        for (int v = 1; v < kPerVector<T>; ++v) sum += values[v];
+        sums_[i] += sum;
       }
     }
     __syncwarp();
@@ -87,21 +85,25 @@ class LineSums {
                       job_.group * task_.y.group_channels + job_.first_column;
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
-      if (Has(i) && job_.first_column + Line(i) < task_.y.group_channels) {
+#pragma unroll
+      for (int distance = kPieces / 2; distance > 0; distance /= 2) {
+        sums_[i] += __shfl_xor_sync(kAllLanes, sums_[i], distance);
+      }
+      if (threadIdx.x % kPieces == 0 &&
+          job_.first_column + Line(i) < task_.y.group_channels) {
         to[Line(i)] = sums_[i];
       }
     }
   }
 
  private:
-  static constexpr int kOwn = CeilDiv(kLinesPerWarp<S>, kWarpSize);
+  static constexpr int kPieces = kLineBytes / kSlotBytes;
+  static constexpr int kLinesAtOnce = kWarpSize / kPieces;
+  static constexpr int kOwn = kLinesPerWarp<S> / kLinesAtOnce;
 
-  static __device__ __forceinline__ bool Has(int i) {
-    return i * kWarpSize + threadIdx.x % kWarpSize < kLinesPerWarp<S>;
-  }
   static __device__ __forceinline__ int Line(int i) {
-    return threadIdx.x / kWarpSize * kLinesPerWarp<S> + i * kWarpSize +
-           threadIdx.x % kWarpSize;
+    return threadIdx.x / kWarpSize * kLinesPerWarp<S> + i * kLinesAtOnce +
+           threadIdx.x % kWarpSize / kPieces;
   }
 
   const FilterTask& task_;
@@ -119,17 +121,14 @@ __device__ __forceinline__ void CopySlabs(const FilterTask& task, int slabs,
        item += kLoaders) {
     const auto [slab, copy] = task.slab_copies.Divide(item);
     const ChunkSource source = source_of(slab);
-    const int place = source.origin + copy * kFloats;
-    const bool inside = InRange(place, task.x.places);
-    const int channels = inside ? source.channels_left : 0;
-    const float* from = task.x.Find<float>(source.channel, inside ? place : 0);
-    std::byte* row = to + slab * task.slab_bytes + copy * kFloats * 4;
+    const float* const from = Settled(task.x.Find<float>(
+        source.channel,
+        task.x.Within(source.origin + copy * kFloats, kFloats)));
+    std::byte* const row = to + slab * task.slab_bytes + copy * kFloats * 4;
 #pragma unroll
     for (int c = 0; c < kOctet; ++c) {
-      // Rows of channels that do not exist give sums that nothing reads.
-      if (c < channels) CopyAsync<4 * kFloats>(row, from);
-      row += task.slab_bytes / kOctet;
-      from += task.x.plane.value();
+      CopyAsync<4 * kFloats>(row + c * (task.slab_bytes >> 3),
+                             from + c * task.x.plane.value());
     }
   }
 }
@@ -147,8 +146,8 @@ __device__ __forceinline__ void LoadFilterStages(const FilterTask& task,
     const int origin = sweep.Origin(tile);
     const auto source_of = [&](int slab) {
       const auto [octet, band] = task.bands.Divide(job.first_slab + slab);
-      return ChunkSource{job.group * task.x.group_channels + octet * kOctet,
-                         task.x.group_channels - octet * kOctet,
+      return ChunkSource{job.group * task.x.group_channels +
+                             task.x.ChunkStart(octet * kOctet, kOctet),
                          origin + sweep.BandShift(band)};
     };
     ring.WaitUntilEmpty();
@@ -168,14 +167,16 @@ __device__ __forceinline__ void LoadFilterStages(const FilterTask& task,
       CopySlabs<1>(task, slabs, source_of, stage + task.slabs_at);
     }
     ArriveAfterCopies(ring.full());
+    // The last warps have the fewest slabs to copy.
 #pragma unroll 1
-    for (int cell = threadIdx.x; cell < sweep.tile_cells; cell += kLoaders) {
-      Sweep::Reach reach[1];
-      sweep.Describe(tile, origin, {tile.first + cell}, reach);
+    for (int cell = kLoaders - 1 - threadIdx.x; cell < sweep.tile_cells;
+         cell += kLoaders) {
+      const auto [slot, outside] =
+          sweep.ReachOf(tile, origin, tile.first + cell);
       reinterpret_cast<uint2*>(stage + task.reaches_at)[cell] = {
-          static_cast<uint32_t>(reach[0].slot), reach[0].outside};
+          static_cast<uint32_t>(slot), outside};
     }
-    Arrive(ring.full());
+    ring.Publish();
     ring.Advance();
   }
   CommitCopies();

@@ -15,18 +15,20 @@ struct ReduceRows {
   __device__ void operator()(int64_t index) const {
     const auto [filter, row] = rows.Divide(static_cast<int>(index));
     const auto [octet, tap] = taps.Divide(row / kOctet);
-    const int channel = octet * kOctet + row % kOctet;
-    if (channel >= channels) return;
+    const int channel = x.ChunkStart(octet * kOctet, kOctet) + row % kOctet;
+    if (channel < octet * kOctet) return;
     float sum = 0;
 #pragma unroll 8
     for (int part = 0; part < parts; ++part)
       sum += partials[part * count + index];
-    blend.Store(sum,
-                gradient + (filter * channels + channel) * taps.value() + tap);
+    blend.Store(
+        sum,
+        gradient + (filter * x.group_channels + channel) * taps.value() + tap);
   }
 
   Divisor rows, taps;
-  int channels, parts;
+  Source x;
+  int parts;
   int64_t count;
   Blend blend;
   const float* partials;
@@ -93,7 +95,7 @@ std::optional<FilterTask> MakeTask(const ConvRequest& request,
 
 // Shares the tiles out among parts, and returns the clocks that they take.
 double ChooseParts(const ConvRequest& request, int row_tiles, int columns,
-                   FilterTask& task) {
+                   int registers, FilterTask& task) {
   constexpr int kMostWaves = 4;
   // Tensor cores truncate as they add, which tells in very long sums.
   constexpr int kMostSteps = 1 << 13;
@@ -103,10 +105,17 @@ double ChooseParts(const ConvRequest& request, int row_tiles, int columns,
   const auto element = static_cast<int>(SizeOf(request.problem.type));
   const int steps = sweep.tile_cells * element / kStepBytes;
   const int conflicts = element == 4 ? std::gcd(sweep.axes[2].stride, 4) : 1;
-  const double stage =
+  double stage =
       StageClocks(row_tiles, columns, steps, conflicts,
                   task.slabs_at + task.slabs * sweep.slots * kOctet * element,
                   task.ring.stages);
+  constexpr double kToStartCopies = 1600;
+  stage = std::max(
+      stage,
+      kToStartCopies +
+          (element == 4 ? 0
+                        : TransposeClocks(task.x, task.slots, task.slabs,
+                                          element, registers - kForTheRest)));
   const int slots = request.gpu.multiprocessors;
   const auto most = static_cast<int>(std::clamp<size_t>(
       request.policy.effective_limit() / BytesOfOnePart(task), 1, sweep.tiles));
@@ -137,27 +146,26 @@ ConvPlan MakePlan(const ConvProblem& problem, const FilterTask& task,
   const LaunchShape shape = {
       static_cast<unsigned>(parts * BlocksOfOnePart(task)), kThreads,
       task.ring.shared_bytes()};
-  return {
-      parts * BytesOfOnePart(task),
-      [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
-        FilterTask bound = task;
-        bound.x.values = buffers.x;
-        bound.y.values = buffers.y;
-        bound.partials = reinterpret_cast<float*>(launch.workspace);
-        if (problem.has_bias_gradient()) {
-          bound.bias_partials = bound.partials + parts * count;
-        }
-        PF_RETURN_IF_ERROR(Launch(kernel, shape, launch.stream, bound));
-        PF_RETURN_IF_ERROR(LaunchForEachIndex(
-            count, launch.stream,
-            ReduceRows<T>{Divisor(task.units * kOctet), task.taps,
-                          task.x.group_channels, parts, count, Blend(problem),
-                          bound.partials, static_cast<T*>(buffers.dw)}));
-        if (!problem.has_bias_gradient()) return OkStatus();
-        return ReducePartials(problem, bound.bias_partials,
-                              parts * task.row_tiles.value(), task.y.channels,
-                              task.y.channels, buffers.db, launch.stream);
-      }};
+  return {parts * BytesOfOnePart(task),
+          [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
+            FilterTask bound = task;
+            bound.x.values = buffers.x;
+            bound.y.values = buffers.y;
+            bound.partials = reinterpret_cast<float*>(launch.workspace);
+            if (problem.has_bias_gradient()) {
+              bound.bias_partials = bound.partials + parts * count;
+            }
+            PF_RETURN_IF_ERROR(Launch(kernel, shape, launch.stream, bound));
+            PF_RETURN_IF_ERROR(LaunchForEachIndex(
+                count, launch.stream,
+                ReduceRows<T>{Divisor(task.units * kOctet), task.taps, task.x,
+                              parts, count, Blend(problem), bound.partials,
+                              static_cast<T*>(buffers.dw)}));
+            if (!problem.has_bias_gradient()) return OkStatus();
+            return ReducePartials(
+                problem, bound.bias_partials, parts * task.row_tiles.value(),
+                task.y.channels, task.y.channels, buffers.db, launch.stream);
+          }};
 }
 
 template <typename T, typename S>
@@ -170,7 +178,8 @@ void AddTilings(const ConvRequest& request, std::vector<Tiling>& tilings) {
       auto task = MakeTask(request, MakeSweep(g.axes, g.batch, cells, rows),
                            kUnits, S::kColumns);
       if (!task) continue;
-      const double clocks = ChooseParts(request, S::kTiles, S::kColumns, *task);
+      const double clocks = ChooseParts(request, S::kTiles, S::kColumns,
+                                        S::kLoaderRegisters, *task);
       tilings.push_back(
           {{StrCat(kUnits * kOctet, "x", S::kColumns, "r", rows, "c", cells),
             MakePlan<T>(request.problem, *task, FilterKernel<T, S>)},
@@ -196,7 +205,8 @@ StatusOr<std::vector<Tiling>> FilterTilings(const ConvRequest& request) {
   std::vector<Tiling> tilings;
   DispatchWordType(problem.type, [&]<typename T>(T) {
     AddTilings<T, Sums<2, 128>>(request, tilings);
-    AddTilings<T, Sums<2, 160>>(request, tilings);
+    // That would leave the loaders of floats too few registers.
+    if constexpr (sizeof(T) == 2) AddTilings<T, Sums<2, 160>>(request, tilings);
     AddTilings<T, Sums<2, 96>>(request, tilings);
     AddTilings<T, Sums<4, 64>>(request, tilings);
     AddTilings<T, Sums<4, 32>>(request, tilings);

@@ -13,6 +13,9 @@ inline constexpr int kOctet = 8;
 // Y comes in lines of this many bytes of one channel. See SwizzledOperand.
 inline constexpr int kLineBytes = 128;
 
+// The registers that a loader needs for other things than transposing.
+inline constexpr int kForTheRest = 16;
+
 struct FilterTask {
   Sweep sweep;
   Source x, y;

@@ -1,5 +1,5 @@
-// A block is three warpgroups. The first, the loader, fills a ring of stages in
-// shared memory, and the other two multiply what they find there.
+// A block is four warpgroups. The first two, the loaders, fill a ring of stages
+// in shared memory, and the other two multiply what they find there.
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_PIPELINE_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_PIPELINE_H_
 
@@ -11,14 +11,15 @@
 
 namespace portafilter::warpgroup {
 
-inline constexpr int kLoaders = kWarpgroupSize;
+inline constexpr int kLoaders = 2 * kWarpgroupSize;
+inline constexpr int kLoadingWarps = kLoaders / kWarpSize;
 inline constexpr int kMultiplyingWarps = 8;
 inline constexpr int kThreads = kLoaders + kMultiplyingWarps * kWarpSize;
 // What one step of the products takes from each row and column.
 inline constexpr int kStepBytes = 32;
 
-// The registers that each multiplying thread has when a loader keeps so many.
-constexpr int RegistersBeside(int loader) { return (504 - loader) / 16 * 8; }
+// A loader and a multiplying thread have this many between them.
+inline constexpr int kRegistersOfBoth = 256;
 
 struct RingShape {
   static constexpr int kMostStages = 8;
@@ -78,6 +79,11 @@ class Ring {
   __device__ __forceinline__ void WaitUntilFull() const {
     WaitForPhase(full(), parity_);
   }
+  // Each loading warp calls it, once it has stored its share of the stage.
+  __device__ __forceinline__ void Publish() const {
+    __syncwarp();
+    if (threadIdx.x % kWarpSize == 0) Arrive(full());
+  }
   // Each warp calls it, once its products have read the stage.
   static __device__ __forceinline__ void Release(uint32_t empty) {
     if (threadIdx.x % kWarpSize == 0) Arrive(empty);
@@ -109,6 +115,10 @@ struct Sums {
   static constexpr int kTiles = kRowTiles;
   static constexpr int kColumns = kWidth;
   using Rows = uint32_t[kTiles][4];
+  // What a loader can keep beside a thread with these sums and two sets of
+  // Rows.
+  static constexpr int kLoaderRegisters =
+      kColumns > 128 ? 48 : (kTiles* kColumns == 256 && kTiles > 2 ? 56 : 72);
 
   // Row 8 (row % 2) + g of tile row / 2, and column 8 (i / 2) + 2t + i % 2.
   __device__ __forceinline__ float& at(int row, int i) {
@@ -145,14 +155,14 @@ inline double StageClocks(int tiles, int columns, int steps, int row_conflicts,
                           int64_t bytes, int stages) {
   constexpr double kSharedBytesPerClock = 128;
   constexpr double kCacheBytesPerClock = 28;
-  constexpr double kHandover = 150;
+  constexpr double kHandover = 600;
   const double products = 2.0 * tiles * steps;
   const double clocks =
       std::max({products * columns / 2,
                 products * (16 * row_conflicts + columns / 4) +
                     1.5 * static_cast<double>(bytes) / kSharedBytesPerClock,
                 static_cast<double>(bytes) / kCacheBytesPerClock});
-  return (clocks + kHandover) * (stages > 2 ? 1 : 1.12);
+  return (clocks + kHandover) * (stages > 2 ? 1 : 1.02);
 }
 
 }  // namespace portafilter::warpgroup

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "operators/conv/problem.h"
+#include "operators/conv/solvers/common/indexing.h"
 #include "operators/conv/solvers/common/words.h"
 #include "operators/conv/solvers/warpgroup/pipeline.h"
 #include "operators/conv/solvers/warpgroup/sweep.h"
@@ -27,6 +28,7 @@ struct Source {
     access = has_quads ? Access::kQuads : Access::kSingles;
     if (problem.order == Order::kNhwc) access = Access::kChannelsLast;
     plane = Divisor(layout.positions);
+    sample_stride = layout.channels * layout.positions;
     places = static_cast<int>(problem.geometry.batch * layout.positions);
     channels = static_cast<int>(layout.channels);
     group_channels = channels / static_cast<int>(problem.geometry.groups);
@@ -36,20 +38,32 @@ struct Source {
   template <typename T>
   __device__ __forceinline__ const T* Find(int channel, int place) const {
     const auto [sample, position] = plane.Divide(place);
-    return static_cast<const T*>(values) +
-           (int64_t{sample} * channels + channel) * plane.value() + position;
+    return static_cast<const T*>(values) + sample * sample_stride +
+           (channel * plane.value() + position);
+  }
+
+  // Nothing reads the slot of a place outside the tensor, so any `count` places
+  // may stand in, and no load needs a condition.
+  __device__ __forceinline__ int Within(int place, int count) const {
+    return std::min(std::max(place, 0), places - count);
+  }
+
+  // Likewise a chunk that would pass the group's last channel starts earlier.
+  // The channels that it repeats meet weights of zero.
+  __host__ __device__ int ChunkStart(int channel, int count) const {
+    return std::min(channel, group_channels - count);
   }
 
   const void* values = nullptr;
   Access access;
   Divisor plane;
+  int64_t sample_stride;
   int places, channels, group_channels;
 };
 
 // What goes into one chunk's slots.
 struct ChunkSource {
   int channel;
-  int channels_left;  // In the group. The rest are zeros.
   int origin;
 };
 
@@ -59,24 +73,30 @@ struct Slots {
   static constexpr int kMostPiles = 16;
 
   Slots() = default;
-  // Copies of `abreast` chunks at once must not meet in a bank either.
+  // Chunks lie apart for a channels-first source. For a channels-last one, that
+  // many lie `abreast` as they do there, and a gap keeps places in other banks.
   Slots(int slots, int64_t step, int abreast)
       : log_piles(std::countr_zero(static_cast<uint64_t>(step | kMostPiles))),
         count(slots),
         quads(RoundUp(slots / kQuad, 8)),
-        pile_bytes(kSlotBytes * RoundUp(CeilDiv(slots, 1 << log_piles), 8)),
-        chunk_bytes((pile_bytes << log_piles) +
-                    kSlotBytes * (8 / std::min(abreast, 8) % 8)) {}
+        place_bytes(kSlotBytes * (abreast | 1)),
+        pile_bytes(place_bytes *
+                   RoundUp(CeilDiv(kQuad * quads.value(), 1 << log_piles), 8)),
+        chunk_bytes(abreast > 1 ? kSlotBytes : pile_bytes << log_piles) {}
+
+  int BytesOf(int chunks) const {
+    return std::max(pile_bytes << log_piles, chunks * chunk_bytes);
+  }
 
   __device__ __forceinline__ int Offset(int slot) const {
     return (slot & ((1 << log_piles) - 1)) * pile_bytes +
-           (slot >> log_piles) * kSlotBytes;
+           (slot >> log_piles) * place_bytes;
   }
 
   int log_piles;
   int count;
   Divisor quads;  // A loader's turns for one chunk.
-  int pile_bytes, chunk_bytes;
+  int place_bytes, pile_bytes, chunk_bytes;
 };
 
 // Four slots on their way through a loader's registers.
@@ -88,51 +108,42 @@ class SlotQuad {
   __device__ __forceinline__ void Fetch(const Source& source,
                                         const Slots& slots,
                                         const ChunkSource& from, int quad) {
-    const int plane = source.plane.value();
+    constexpr int kPlaces = kTogether ? kQuad : 1;
+    using Bits = typename Packed<T, kPlaces>::Bits;
 #pragma unroll
-    for (int j = 0; j < (kTogether ? 1 : kQuad); ++j) {
-      const int slot = SlotOf(slots, quad, j);
-      const int place = from.origin + slot;
-      const bool inside = slot < slots.count && InRange(place, source.places);
-      const int channels = inside ? from.channels_left : 0;
-      const T* values = source.Find<T>(from.channel, inside ? place : 0);
+    for (int j = 0; j < kQuad; j += kPlaces) {
+      const T* const values = source.Find<T>(
+          from.channel,
+          source.Within(from.origin + SlotOf(slots, quad, j), kPlaces));
 #pragma unroll
-      for (int c = 0; c < kChannels; ++c, values += plane) {
+      for (int c = 0; c < kChannels; ++c) {
+        const Bits bits = __ldg(
+            reinterpret_cast<const Bits*>(values + c * source.plane.value()));
         if constexpr (kTogether) {
-          using Bits = typename Packed<T, kQuad>::Bits;
-          Bits bits = {};
-          if (c < channels) bits = __ldg(reinterpret_cast<const Bits*>(values));
           memcpy(words_[c], &bits, sizeof(bits));
         } else {
-          using Bits = typename Packed<T, 1>::Bits;
-          words_[c][j] =
-              c < channels ? __ldg(reinterpret_cast<const Bits*>(values)) : 0;
+          words_[c][j] = bits;
         }
       }
     }
   }
 
   __device__ __forceinline__ void Store(const Slots& slots, int quad,
-                                        std::byte* chunk) const {
-    uint4 rows[kQuad];
-#pragma unroll
-    for (int j = 0; j < kQuad; ++j) {
-      rows[j] = {Word(j, 0), Word(j, 1), Word(j, 2), Word(j, 3)};
-    }
+                                        std::byte* chunk) {
     // With few piles, neighbouring lanes must take their slots in other orders.
-    const int turn = kTogether && slots.log_piles < 2 ? quad >> 1 & 3 : 0;
+    int turn = 0;
     if (kTogether && slots.log_piles < 2) {
-      SwapIf((turn & 1) != 0, rows[0], rows[1]);
-      SwapIf((turn & 1) != 0, rows[2], rows[3]);
-      SwapIf((turn & 2) != 0, rows[0], rows[2]);
-      SwapIf((turn & 2) != 0, rows[1], rows[3]);
+      turn = threadIdx.x >> 1 & 3;
+      Reorder(turn);
     }
+    const int first = slots.Offset(SlotOf(slots, quad, 0));
 #pragma unroll
     for (int j = 0; j < kQuad; ++j) {
-      const int slot = SlotOf(slots, quad, j ^ turn);
-      if (slot < slots.count) {
-        *reinterpret_cast<uint4*>(chunk + slots.Offset(slot)) = rows[j];
-      }
+      const int offset = kTogether ? first + slots.Offset(j ^ turn)
+                                   : slots.Offset(SlotOf(slots, quad, j));
+      *reinterpret_cast<uint4*>(chunk + offset) = {
+          Word(j, 0, turn), Word(j, 1, turn), Word(j, 2, turn),
+          Word(j, 3, turn)};
     }
   }
 
@@ -144,53 +155,90 @@ class SlotQuad {
     return kTogether ? kQuad * quad + j : quad + j * slots.quads.value();
   }
 
-  static __device__ __forceinline__ void SwapIf(bool wanted, uint4& a,
-                                                uint4& b) {
-    const uint4 first = a;
+  static __device__ __forceinline__ void SwapIf(bool wanted, uint32_t& a,
+                                                uint32_t& b) {
+    const uint32_t first = a;
     a = wanted ? b : a;
     b = wanted ? first : b;
   }
 
-  // Word i of slot j.
-  __device__ __forceinline__ uint32_t Word(int j, int i) const {
+  // Puts slot j ^ turn in the place of slot j. Word() sees to the halves of
+  // pairs.
+  __device__ __forceinline__ void Reorder(int turn) {
+#pragma unroll
+    for (auto& words : words_) {
+      if constexpr (kPaired) {
+        SwapIf((turn & 2) != 0, words[0], words[1]);
+      } else {
+        SwapIf((turn & 1) != 0, words[0], words[1]);
+        SwapIf((turn & 1) != 0, words[2], words[3]);
+        SwapIf((turn & 2) != 0, words[0], words[2]);
+        SwapIf((turn & 2) != 0, words[1], words[3]);
+      }
+    }
+  }
+
+  // Word i of slot j ^ turn.
+  __device__ __forceinline__ uint32_t Word(int j, int i, int turn) const {
     if constexpr (sizeof(T) == 4) {
-      return RoundToTf32(__uint_as_float(words_[i][j]));
+      return RoundToEvenTf32(__uint_as_float(words_[i][j]));
     } else {
       const int word = kPaired ? j / 2 : j;
       return __byte_perm(words_[2 * i][word], words_[2 * i + 1][word],
-                         kPaired && j % 2 == 1 ? 0x7632 : 0x5410);
+                         kPaired && (j ^ turn) % 2 == 1 ? 0x7632 : 0x5410);
     }
   }
 
   uint32_t words_[kChannels][kPaired ? 2 : kQuad];
 };
 
-// As many loads are under way at once as fit in kRegisters.
+// As many as fit in a loader's registers are under way at once.
+constexpr int QuadsAtOnce(bool together, int element, int registers) {
+  const int for_addresses = together ? 24 : 40;
+  const int for_each = together || element == 4 ? 16 : 32;
+  return std::max(1, (registers - for_addresses) / for_each);
+}
+
+// An estimate for TransposeChunks.
+inline double TransposeClocks(const Source& source, const Slots& slots,
+                              int chunks, int element, int registers) {
+  constexpr double kLatency = 900;
+  const bool together = source.access == Source::Access::kQuads;
+  const int turns = CeilDiv(chunks * slots.quads.value(), kLoaders);
+  return kLatency * CeilDiv(turns, QuadsAtOnce(together, element, registers)) +
+         turns * (together ? 350.0 : 700.0);
+}
+
+// Fetches an item and up to kMore later ones before it stores any.
+template <typename T, bool kTogether, int kMore, typename SourceOf>
+__device__ __forceinline__ void TransposeItems(const Source& source,
+                                               const Slots& slots, int item,
+                                               int items,
+                                               const SourceOf& source_of,
+                                               std::byte* to) {
+  const auto [chunk, quad] = slots.quads.Divide(item);
+  SlotQuad<T, kTogether> fetched;
+  fetched.Fetch(source, slots, source_of(chunk), quad);
+  if constexpr (kMore > 0) {
+    if (item + kLoaders < items) {
+      TransposeItems<T, kTogether, kMore - 1>(source, slots, item + kLoaders,
+                                              items, source_of, to);
+    }
+  }
+  fetched.Store(slots, quad, to + chunk * slots.chunk_bytes);
+}
+
 template <typename T, bool kTogether, int kRegisters, typename SourceOf>
 __device__ __forceinline__ void TransposeQuads(const Source& source,
                                                const Slots& slots, int chunks,
                                                const SourceOf& source_of,
                                                std::byte* to) {
-  using Quad = SlotQuad<T, kTogether>;
-  constexpr int kAtOnce = std::max<int>(1, 4 * kRegisters / sizeof(Quad));
+  constexpr int kAtOnce = QuadsAtOnce(kTogether, sizeof(T), kRegisters);
   const int items = chunks * slots.quads.value();
 #pragma unroll 1
-  for (int first = threadIdx.x; first < items; first += kAtOnce * kLoaders) {
-    Quad quads[kAtOnce];
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      const auto [chunk, quad] = slots.quads.Divide(first + i * kLoaders);
-      ChunkSource from = source_of(chunk);
-      if (chunk >= chunks) from.channels_left = 0;
-      quads[i].Fetch(source, slots, from, quad);
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      const auto [chunk, quad] = slots.quads.Divide(first + i * kLoaders);
-      if (chunk < chunks) {
-        quads[i].Store(slots, quad, to + chunk * slots.chunk_bytes);
-      }
-    }
+  for (int item = threadIdx.x; item < items; item += kAtOnce * kLoaders) {
+    TransposeItems<T, kTogether, kAtOnce - 1>(source, slots, item, items,
+                                              source_of, to);
   }
 }
 
@@ -204,8 +252,7 @@ __device__ __forceinline__ void TransposeChunks(const Source& source,
   if (source.access == Source::Access::kQuads) {
     TransposeQuads<T, true, kRegisters>(source, slots, chunks, source_of, to);
   } else {
-    TransposeQuads<T, false, kRegisters * 3 / 4>(source, slots, chunks,
-                                                 source_of, to);
+    TransposeQuads<T, false, kRegisters>(source, slots, chunks, source_of, to);
   }
 }
 
@@ -217,18 +264,17 @@ __device__ __forceinline__ void CopyChunks(const Source& source,
                                            std::byte* to) {
   const int chunk = threadIdx.x & ((1 << log_chunks) - 1);
   const ChunkSource from = source_of(chunk);
-  const int places = from.channels_left > 0 ? source.places : 0;
-  const T* values = static_cast<const T*>(source.values);
-  to += chunk * slots.chunk_bytes;
+  const T* const values =
+      Settled(static_cast<const T*>(source.values) + from.channel);
+  const uint32_t pitch = source.channels;
+  const int step = kLoaders >> log_chunks;  // Whole rounds of the piles.
+  int slot = threadIdx.x >> log_chunks;
+  to += chunk * slots.chunk_bytes + slots.Offset(slot);
 #pragma unroll 4
-  for (int slot = threadIdx.x >> log_chunks; slot < slots.count;
-       slot += kLoaders >> log_chunks) {
-    const int place = from.origin + slot;
-    const bool inside = InRange(place, places);
+  for (; slot < slots.count; slot += step, to += slots.Offset(step)) {
     CopyAsync<kSlotBytes>(
-        to + slots.Offset(slot),
-        values + (inside ? int64_t{place} * source.channels + from.channel : 0),
-        inside);
+        to, values + uint64_t{pitch} * static_cast<uint32_t>(source.Within(
+                                           from.origin + slot, 1)));
   }
 }
 

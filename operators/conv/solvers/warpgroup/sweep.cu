@@ -56,8 +56,8 @@ int ListTaps(int band_rows, Sweep& sweep) {
       const int band = z * sweep.layer_pitch + y / band_rows * sweep.band_pitch;
       for (int x = 0; x < width.taps; ++x, ++tap) {
         tap->slot = band % kQuad +
-                    y % band_rows * height.dilation * height.pitch +
-                    x * width.dilation;
+                    y % band_rows * height.dilation.value() * height.pitch +
+                    x * width.dilation.value();
         tap->bits = 1U << z | 1U << (depth.taps + y) |
                     1U << (depth.taps + height.taps + x);
         last = std::max(last, tap->slot);
@@ -78,10 +78,9 @@ Status CheckWindow(const Window& window, int64_t batch) {
   }
   double places = static_cast<double>(batch);
   for (const ConvAxis& axis : window) {
-    // An axis that the problem lacks counts as one.
     places *= static_cast<double>(
         std::max(axis.in, (axis.out - 1) * axis.stride + axis.reach()) +
-        std::abs(axis.pad) + axis.stride - 1);
+        std::abs(axis.pad) + axis.stride + axis.dilation - 2);
   }
   return places <= kMostPlaces ? OkStatus()
                                : Unsupported("it has over 2^29 positions");
@@ -95,10 +94,10 @@ Sweep MakeSweep(const Window& window, int64_t batch, int tile_cells,
     const ConvAxis& axis = window[a];
     cells *= static_cast<int>(axis.out);
     sweep.axes[a] = {Divisor(axis.out),
+                     Divisor(axis.dilation),
                      static_cast<int>(axis.in),
                      static_cast<int>(axis.kernel),
                      static_cast<int>(axis.stride),
-                     static_cast<int>(axis.dilation),
                      static_cast<int>(axis.pad),
                      sweep.plane,
                      cells};
@@ -119,9 +118,10 @@ Sweep MakeSweep(const Window& window, int64_t batch, int tile_cells,
   sweep.bands_per_layer = Divisor(height.taps / band_rows);
   sweep.bands = depth.taps * height.taps / band_rows;
   sweep.band_taps = band_rows * width.taps;
-  sweep.layer_pitch = depth.taps > 1 ? depth.dilation * depth.pitch : 0;
-  sweep.band_pitch =
-      height.taps > band_rows ? band_rows * height.dilation * height.pitch : 0;
+  sweep.layer_pitch = depth.taps > 1 ? depth.dilation.value() * depth.pitch : 0;
+  sweep.band_pitch = height.taps > band_rows
+                         ? band_rows * height.dilation.value() * height.pitch
+                         : 0;
   // Otherwise the origin may lie that far before the first corner.
   const bool starts_on_quads =
       is_straight && sweep.tiles_per_run.value() == sweep.tiles;

@@ -24,14 +24,10 @@ inline constexpr int kMostTaps = 128;
 // Ranges start and end at multiples of this many places.
 inline constexpr int kQuad = 4;
 
-__device__ __forceinline__ bool InRange(int index, int size) {
-  return static_cast<unsigned>(index) < static_cast<unsigned>(size);
-}
-
 struct Sweep {
   struct Axis {
-    Divisor cells;
-    int size, taps, stride, dilation, pad;
+    Divisor cells, dilation;
+    int size, taps, stride, pad;
     int pitch;   // In places.
     int period;  // In cells, of this axis with those after it.
   };
@@ -81,12 +77,12 @@ struct Sweep {
   __device__ __forceinline__ int Origin(const Tile& tile) const {
     const Cell first = Locate(tile.first);
     int least = Corner(first);
-    int start = tile.first;
+    if (steps_back) {
+      int start = tile.first;
 #pragma unroll
-    for (int a = 2; a >= 0; --a) {
-      start -= first.at[a] * (a == 2 ? 1 : axes[a + 1].period);
-      const int next = start + axes[a].period;
-      if (steps_back && next < tile.end) {
+      for (int a = 2; a >= 0; --a) {
+        start -= first.at[a] * (a == 2 ? 1 : axes[a + 1].period);
+        const int next = std::min(start + axes[a].period, tile.end - 1);
         least = std::min(least, Corner(Locate(next)));
       }
     }
@@ -99,33 +95,24 @@ struct Sweep {
     return (layer * layer_pitch + rows * band_pitch) & -kQuad;
   }
 
-  // Several at once, so that their arithmetic overlaps. All taps of a cell past
-  // the tile's end are outside.
-  template <int kCount>
-  __device__ __forceinline__ void Describe(const Tile& tile, int origin,
-                                           const int (&indexes)[kCount],
-                                           Reach (&reaches)[kCount]) const {
-    Cell cells[kCount];
+  // All taps of a cell past the tile's end are outside.
+  __device__ __forceinline__ Reach ReachOf(const Tile& tile, int origin,
+                                           int index) const {
+    const Cell cell = Locate(index);
+    uint32_t inside = 0;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      cells[i] = Locate(indexes[i]);
-      reaches[i] = {Corner(cells[i]) - origin, indexes[i] < tile.end ? 0 : ~0U};
-    }
-    uint32_t bit = 1;
-#pragma unroll
-    for (int a = 0; a < 3; ++a) {
+    for (int a = 2; a >= 0; --a) {
       const Axis& axis = axes[a];
-#pragma unroll 1
-      for (int tap = 0; tap < axis.taps; ++tap, bit <<= 1) {
-        const int shift = tap * axis.dilation - axis.pad;
-#pragma unroll
-        for (int i = 0; i < kCount; ++i) {
-          if (!InRange(cells[i].at[a] * axis.stride + shift, axis.size)) {
-            reaches[i].outside |= bit;
-          }
-        }
-      }
+      // A bit for each tap before that position.
+      const auto taps_before = [&](int position) {
+        const int distance = position + axis.pad - cell.at[a] * axis.stride;
+        const int taps = axis.dilation.Quotient(
+            std::max(distance + axis.dilation.value() - 1, 0));
+        return (1U << std::min(taps, axis.taps)) - 1;
+      };
+      inside = inside << axis.taps | (taps_before(axis.size) & ~taps_before(0));
     }
+    return {Corner(cell) - origin, index < tile.end ? ~inside : ~0U};
   }
 
   Axis axes[3];

@@ -4,6 +4,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_TARGET_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_WARPGROUP_TARGET_H_
 
+#include "operators/conv/solvers/common/indexing.h"
 #include "operators/conv/solvers/common/words.h"
 #include "operators/conv/solvers/warpgroup/pipeline.h"
 #include "operators/conv/solvers/warpgroup/sweep.h"
@@ -21,13 +22,15 @@ struct Target {
     int size, phases, shift;
   };
   struct Column {
-    int channel, phase;
+    int channel;
+    uint32_t phase;
   };
 
-  __device__ __forceinline__ Column ColumnAt(int column) const {
+  __device__ __forceinline__ Column ColumnAt(int column,
+                                             bool channels_last) const {
     const auto [outer, inner] = inner_columns.Divide(column);
-    return run == Run::kVectorOfColumns ? Column{inner, outer}
-                                        : Column{outer, inner};
+    return channels_last ? Column{inner, static_cast<uint32_t>(outer)}
+                         : Column{outer, static_cast<uint32_t>(inner)};
   }
 
   // Of the tile's cells, the one in row 8 (row % 2) + g of a warp's tile row
@@ -55,9 +58,27 @@ struct Target {
   Axis axes[3];
   int group_channels, group_columns;
   Divisor inner_columns;
-  int64_t sample_stride, channel_stride, position_stride;
-  int phase_positions[kMostPhases];
+  bool has_edges;  // Whether some cells have phases outside.
+  int64_t sample_stride;
+  int channel_stride, position_stride;
+  int phase_offsets[kMostPhases];
 };
+
+// Rounds N values, a whole number of words, and stores them at once.
+template <typename T, int N>
+__device__ __forceinline__ void StoreIf(bool wanted, const float (&values)[N],
+                                        T* to) {
+  uint32_t words[N / kPerWord<T>];
+#pragma unroll
+  for (int i = 0; i < N / kPerWord<T>; ++i) {
+    if constexpr (sizeof(T) == 4) {
+      words[i] = __float_as_uint(values[i]);
+    } else {
+      words[i] = PackPair<T>(values[2 * i], values[2 * i + 1]);
+    }
+  }
+  StoreWordsIf(wanted, to, words);
+}
 
 // One thread's part of a tile of the target.
 template <typename T, typename S>
@@ -75,32 +96,36 @@ class TargetTile {
 
   // `bias` has one value for each of the product's columns.
   __device__ __forceinline__ void Start(const float* bias, S& sums) const {
+    const auto pair_at = [&](int i) {
+      return __ldg(reinterpret_cast<const float2*>(bias) + 2 * i +
+                   threadIdx.x % 4);
+    };
     if (target_.residual == nullptr) {
-      sums = {};
-    } else {
-      ForEachRun<kPerVector<T>>([&](int row, int i, int64_t at, bool inside) {
-        uint4 bits = {};
-        if (inside) {
-          bits = __ldg(reinterpret_cast<const uint4*>(
-              static_cast<const T*>(target_.residual) + at));
+#pragma unroll
+      for (int i = 0; i < kColumns; i += 2) {
+        const float2 pair = pair_at(i);
+#pragma unroll
+        for (int row = 0; row < kRows; ++row) {
+          sums.at(row, i) = pair.x;
+          sums.at(row, i + 1) = pair.y;
         }
-        Packed<T, kPerVector<T>> values;
-        memcpy(static_cast<void*>(&values), &bits, sizeof(bits));
-#pragma unroll
-        for (int v = 0; v < kPerVector<T>; ++v) sums.at(row, i + v) = values[v];
-      });
-    }
-    if (bias == nullptr) return;
-#pragma unroll
-    for (int i = 0; i < kColumns; i += 2) {
-      const float2 pair = __ldg(reinterpret_cast<const float2*>(bias) + 2 * i +
-                                threadIdx.x % 4);
-#pragma unroll
-      for (int row = 0; row < kRows; ++row) {
-        sums.at(row, i) += pair.x;
-        sums.at(row, i + 1) += pair.y;
       }
+      return;
     }
+    ForEachRun<kPerVector<T>>(
+        static_cast<const T*>(target_.residual),
+        [&](int row, int i, const T* from, bool inside) {
+          uint4 bits = {};
+          if (inside) bits = __ldg(reinterpret_cast<const uint4*>(from));
+          Packed<T, kPerVector<T>> values;
+          memcpy(static_cast<void*>(&values), &bits, sizeof(bits));
+#pragma unroll
+          for (int v = 0; v < kPerVector<T>; v += 2) {
+            const float2 pair = pair_at(i + v);
+            sums.at(row, i + v) = values[v] + pair.x;
+            sums.at(row, i + v + 1) = values[v + 1] + pair.y;
+          }
+        });
   }
 
   __device__ __forceinline__ void Finish(S& sums) const {
@@ -133,74 +158,88 @@ class TargetTile {
     uint32_t phases;  // A bit for each that is inside.
   };
 
+  __device__ __forceinline__ uint32_t
+  PhasesInside(const Sweep::Cell& cell) const {
+    uint32_t phases = 1;
+    int bits = 1;
+#pragma unroll
+    for (int a = 2; a >= 0; --a) {
+      const Target::Axis& axis = target_.axes[a];
+      const uint32_t inner = phases;
+      phases = 0;
+#pragma unroll 1
+      for (int p = 0; p < axis.phases; ++p) {
+        if (InRange(cell.at[a] * axis.phases + p - axis.shift, axis.size)) {
+          phases |= inner << (p * bits);
+        }
+      }
+      bits *= axis.phases;
+    }
+    return phases;
+  }
+
   __device__ __forceinline__ Row RowAt(int row) const {
     const int index =
         tile_.first +
         target_.CellOfRow(kRows, row, threadIdx.x % kWarpSize / 4);
     const Sweep::Cell cell = sweep_.Locate(index);
-    uint32_t phases = index < tile_.end ? 1 : 0;
     int position = 0;
-    int pitch = 1;
-    int bits = 1;
 #pragma unroll
-    for (int a = 2; a >= 0; --a) {
+    for (int a = 0; a < 3; ++a) {
       const Target::Axis& axis = target_.axes[a];
-      const int first = cell.at[a] * axis.phases - axis.shift;
-      if (axis.phases > 1) {
-        const uint32_t inner = phases;
-        phases = 0;
-#pragma unroll 1
-        for (int p = 0; p < axis.phases; ++p) {
-          if (InRange(first + p, axis.size)) phases |= inner << (p * bits);
-        }
-      }
-      position += first * pitch;
-      pitch *= axis.size;
-      bits *= axis.phases;
+      position = position * axis.size + cell.at[a] * axis.phases - axis.shift;
     }
+    uint32_t phases = index < tile_.end ? ~0U : 0;
+    if (target_.has_edges) phases &= PhasesInside(cell);
     return {cell.sample * target_.sample_stride +
                 first_channel_ * target_.channel_stride +
-                position * target_.position_stride,
+                int64_t{position} * target_.position_stride,
             phases};
   }
 
-  // Calls visit(row, first of the thread's columns, offset, inside).
-  template <int kRun, typename Visit>
-  __device__ __forceinline__ void ForEachRun(const Visit& visit) const {
+  // Calls visit(row, first of the thread's columns, address, inside).
+  template <int kRun, typename Value, typename Visit>
+  __device__ __forceinline__ void ForEachRun(Value* values,
+                                             const Visit& visit) const {
     constexpr int kDealt = std::max(kRun, 2);
-    Row rows[kRows];
+    Value* starts[kRows];
+    uint32_t phases[kRows];
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) rows[row] = RowAt(row);
+    for (int row = 0; row < kRows; ++row) {
+      const Row found = RowAt(row);
+      starts[row] = Settled(values + found.offset);
+      phases[row] = found.phases;
+    }
 #pragma unroll
     for (int i = 0; i < kColumns; i += kRun) {
       const int column = first_column_ + i / kDealt * 4 * kDealt +
                          threadIdx.x % 4 * kDealt + i % kDealt;
-      const bool exists = column < target_.group_columns;
-      const auto [channel, phase] = target_.ColumnAt(exists ? column : 0);
-      const int64_t offset =
-          channel * target_.channel_stride +
-          target_.phase_positions[phase] * target_.position_stride;
-      const uint32_t bit = exists ? 1U << phase : 0;
+      const auto [channel, phase] = target_.ColumnAt(column, kRun > 2);
+      const int offset = channel * target_.channel_stride +
+                         target_.phase_offsets[phase % kMostPhases];
+      const uint32_t bit =
+          column < target_.group_columns ? 1U << phase % kMostPhases : 0;
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
-        visit(row, i, rows[row].offset + offset, (rows[row].phases & bit) != 0);
+        visit(row, i, starts[row] + offset, (phases[row] & bit) != 0);
       }
     }
   }
 
   template <int kRun>
   __device__ __forceinline__ void StoreColumns(S& sums) const {
-    ForEachRun<kRun>([&](int row, int i, int64_t at, bool inside) {
-      T* const to = static_cast<T*>(target_.values) + at;
-      if constexpr (kRun == 1) {
-        if (inside) *to = T(sums.at(row, i));
-      } else {
-        float values[kRun];
+    ForEachRun<kRun>(static_cast<T*>(target_.values),
+                     [&](int row, int i, T* to, bool inside) {
+                       if constexpr (kRun == 1) {
+                         if (inside) *to = T(sums.at(row, i));
+                       } else {
+                         float values[kRun];
 #pragma unroll
-        for (int v = 0; v < kRun; ++v) values[v] = sums.at(row, i + v);
-        if (inside) StoreRounded(values, to);
-      }
-    });
+                         for (int v = 0; v < kRun; ++v)
+                           values[v] = sums.at(row, i + v);
+                         StoreIf(inside, values, to);
+                       }
+                     });
   }
 
   __device__ __forceinline__ void StoreRows(S& sums) const {
@@ -209,16 +248,14 @@ class TargetTile {
     for (int row = 0; row < kRows; row += 4) {
       const Row start = RowAt(row);
       const int columns = start.phases != 0 ? target_.group_columns - first : 0;
-      T* const to = static_cast<T*>(target_.values) + start.offset +
-                    first * target_.channel_stride;
+      T* const to = Settled(static_cast<T*>(target_.values) + start.offset +
+                            first * target_.channel_stride);
 #pragma unroll
       for (int i = 0; i < kColumns; ++i) {
         const int column = i / 2 * 8 + i % 2;
         const float values[] = {sums.at(row, i), sums.at(row + 1, i),
                                 sums.at(row + 2, i), sums.at(row + 3, i)};
-        if (column < columns) {
-          StoreRounded(values, to + column * target_.channel_stride);
-        }
+        StoreIf(column < columns, values, to + column * target_.channel_stride);
       }
     }
   }
