@@ -1,30 +1,33 @@
 #!/usr/bin/env python3
-"""Prints Markdown tables of `portafilter bench`'s times beside peers.py's."""
+"""Prints Markdown tables of the measurements that `reproduce` leaves in a folder."""
 
 import argparse
-import csv
+import importlib
 import re
-from collections import defaultdict
 from dataclasses import dataclass
-from statistics import geometric_mean
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import Any
+
+from layer_list import Layer, read_layers, read_rows
 
 # Solvers that only arrange for others to run.
 WRAPPERS = {"split", "epilogue", "bias_gradient"}
+TUNED_PEERS = ["torch", "jax"]
 
 
 @dataclass
 class Comparison:
-    name: str
+    layer: Layer
     which: str
     ours: float
-    peer: float
+    peers: list[float]
     floor: float
     solvers: str
 
-
-def read(path: str) -> list[dict[str, str]]:
-    with open(path, newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+    @property
+    def speedup(self) -> float:
+        return min(self.peers) / self.ours
 
 
 def solver_names(choice: str) -> str:
@@ -33,58 +36,130 @@ def solver_names(choice: str) -> str:
     return ", ".join(dict.fromkeys(name for name in names if name not in WRAPPERS))
 
 
-def compare(layers: str, ours: str, peer: str) -> dict[str, list[Comparison]]:
-    """By family. A row that either side lacks is an error."""
-    our_rows = {(row["name"], row["pass"]): row for row in read(ours)}
-    peer_rows = {(row["name"], row["pass"]): row for row in read(peer)}
-    families: dict[str, list[Comparison]] = defaultdict(list)
-    for layer in read(layers):
-        for key in (layer["name"], "fwd"), (layer["name"], "bwd"):
-            if key not in our_rows or key not in peer_rows:
-                raise SystemExit(f"{' '.join(key)} is not timed by both sides")
-            row = our_rows[key]
-            families[layer.get("family", "all")].append(
+def compare(
+    folder: Path, layers: list[Layer], ours: str, peers: list[str]
+) -> list[Comparison]:
+    """A row that any side lacks is an error."""
+    tables = {
+        side: {(r["name"], r["pass"]): r for r in read_rows(f"{folder}/{side}.csv")}
+        for side in [ours, *peers]
+    }
+    comparisons = []
+    for layer in layers:
+        for which in ("fwd", "bwd"):
+            key = (layer.name, which)
+            if lacking := [side for side, rows in tables.items() if key not in rows]:
+                raise SystemExit(f"{lacking[0]}.csv lacks {layer.name} {which}")
+            row = tables[ours][key]
+            comparisons.append(
                 Comparison(
-                    *key,
+                    layer,
+                    which,
                     ours=float(row["us"]),
-                    peer=float(peer_rows[key]["us"]),
+                    peers=[float(tables[peer][key]["us"]) for peer in peers],
                     floor=float(row["floor_us"]),
                     solvers=solver_names(row["solver"]),
                 )
             )
-    return families
+    return comparisons
 
 
-def print_summary(family: str, rows: list[Comparison]) -> None:
-    gains = [row.peer / row.ours for row in rows]
-    above = geometric_mean(row.ours / row.floor for row in rows)
-    print(
-        f"| {family} | {len(rows)} | {geometric_mean(gains):.2f}x "
-        f"| {min(gains):.2f}x | {above:.1f}x |"
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    rule = ["---:" if cell[0].isdigit() else "---" for cell in rows[0]]
+    print("".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows]))
+
+
+def print_families(runs: dict[str, list[Comparison]]) -> None:
+    def summary(rows: list[Comparison], family: str) -> str:
+        gains = [row.speedup for row in rows if family in (row.layer.family, "all")]
+        return f"{geometric_mean(gains):.2f}x ({min(gains):.2f})"
+
+    families = dict.fromkeys(row.layer.family for row in runs["Tuned"])
+    print_table(
+        ["Family", *runs],
+        [
+            [family, *(summary(rows, family) for rows in runs.values())]
+            for family in [*families, "all"]
+        ],
     )
+
+
+def print_rows(rows: list[Comparison]) -> None:
+    print_table(
+        ["Layer", "Pass", "Ours", "PyTorch", "JAX", "Speed-up", "Floor", "Solvers"],
+        [
+            [
+                row.layer.name,
+                row.which,
+                *(f"{time:.1f}" for time in [row.ours, *row.peers]),
+                f"{row.speedup:.2f}x",
+                f"{row.floor:.0f}",
+                row.solvers,
+            ]
+            for row in rows
+        ],
+    )
+
+
+def print_host_times(folder: Path) -> None:
+    rows = read_rows(f"{folder}/host.csv")
+    measures = {
+        "A cached call, over queueing its kernels": [
+            float(row["cached_call_us"]) - float(row["bare_launch_us"]) for row in rows
+        ],
+        "The first call for a shape": [float(row["first_call_us"]) for row in rows],
+    }
+    print_table(
+        ["Host time", "Median", "Largest"],
+        [
+            [name, f"{median(us):.1f}", f"{max(us):.1f}"]
+            for name, us in measures.items()
+        ],
+    )
+
+
+def draw_chart(rows: list[Comparison], path: str) -> None:
+    pyplot: Any = importlib.import_module("matplotlib.pyplot")
+    pyplot.rcParams.update({"svg.fonttype": "none", "font.size": 8})
+    figure, axes = pyplot.subplots(figsize=(7.5, 8), layout="constrained")
+    for which, shift in ("fwd", -0.2), ("bwd", 0.2):
+        gains = [row.speedup for row in rows if row.which == which]
+        places = [i + shift for i in range(len(gains))]
+        axes.barh(places, [gain - 1 for gain in gains], 0.4, left=1, label=which)
+    names = list(dict.fromkeys(row.layer.name for row in rows))
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names), -1)
+    axes.set_xscale("log")
+    ticks = [1, 1.5, 2, 3, 5, 10, 20, 50, 100]
+    axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
+    axes.minorticks_off()
+    axes.set_xlabel("Speed-up over the faster of PyTorch and JAX")
+    axes.grid(axis="x", alpha=0.3)
+    axes.legend()
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("layers")
-    parser.add_argument("ours", help="the output of portafilter bench")
-    parser.add_argument("peer", help="the output of peers.py")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--chart", help="an image file to draw the rows in")
     options = parser.parse_args()
-    families = compare(options.layers, options.ours, options.peer)
-    everything = [row for rows in families.values() for row in rows]
-
-    print("| Family | Rows | Speed-up | Worst row | Above the floor |")
-    print("| --- | ---: | ---: | ---: | ---: |")
-    for family, rows in families.items():
-        print_summary(family, rows)
-    print_summary("all", everything)
-    print("\n| Layer | Pass | Portafilter | PyTorch | Speed-up | Floor | Solvers |")
-    print("| --- | --- | ---: | ---: | ---: | ---: | --- |")
-    for row in everything:
-        print(
-            f"| {row.name} | {row.which} | {row.ours:.1f} | {row.peer:.1f} "
-            f"| {row.peer / row.ours:.2f}x | {row.floor:.1f} | {row.solvers} |"
-        )
+    folder: Path = options.folder
+    layers = read_layers(str(Path(__file__).with_name("layers.csv")))
+    variations = read_layers(f"{folder}/variations.csv")
+    runs = {
+        "Tuned": compare(folder, layers, "tuned", TUNED_PEERS),
+        "Variations": compare(folder, variations, "tuned", TUNED_PEERS),
+        "Defaults": compare(folder, layers, "defaults", TUNED_PEERS),
+        "Deterministic": compare(
+            folder, layers, "deterministic", ["torch-deterministic"]
+        ),
+    }
+    print_families(runs)
+    print_host_times(folder)
+    print_rows(runs["Tuned"])
+    if options.chart:
+        draw_chart(runs["Tuned"], options.chart)
 
 
 if __name__ == "__main__":
