@@ -9,6 +9,7 @@
 #include "operators/conv/cudnn/dimensions.h"
 #include "operators/conv/cudnn/engine.h"
 #include "operators/conv/cudnn/graph.h"
+#include "operators/conv/floor.h"
 
 namespace portafilter {
 namespace {
@@ -96,6 +97,20 @@ bool FusingPays(const ConvProblem& problem) {
          problem.activation == Activation::kIdentity;
 }
 
+bool IsPreferred(const EngineNotes& notes, const ConvRequest& request) {
+  constexpr double kTooShortToMatter = 20;
+  const ConvProblem& problem = request.problem;
+  if (notes.compiles) return false;
+  if (problem.has_epilogue()) {
+    return FusingPays(problem) && notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  }
+  // A tight workspace limit may leave only engines without tensor cores. Where
+  // arithmetic bounds those, any solver that has them does better.
+  return !request.policy.tensor_cores ||
+         LeastMicroseconds(notes, request) <
+             2 * FloorMicroseconds(problem) + kTooShortToMatter;
+}
+
 // Merges the rankings of several heuristics, without repeats.
 class CandidateList {
  public:
@@ -157,10 +172,7 @@ class CandidateList {
       if (!usable && !request_.policy.search) continue;
       candidates_.push_back(
           {.config = config,
-           .preferred = !engine.notes.compiles &&
-                        (!request_.problem.has_epilogue() ||
-                         (FusingPays(request_.problem) &&
-                          engine.notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE))),
+           .preferred = IsPreferred(engine.notes, request_),
            .compiles = engine.notes.compiles,
            .least_microseconds = LeastMicroseconds(engine.notes, request_)});
     }

@@ -47,7 +47,8 @@ StatusOr<std::vector<warpgroup::Tiling>> RankTilings(
 
 // An estimate for cuDNN's engines, with the copies and the epilogue around
 // them. The factors are fitted to an H100.
-double LibraryMicroseconds(const ConvProblem& problem) {
+double LibraryMicroseconds(const ConvRequest& request) {
+  const ConvProblem& problem = request.problem;
   constexpr double kLaunch = 4;
   const ConvGeometry& g = problem.geometry;
   const auto to_move = [&](double values) {
@@ -68,6 +69,9 @@ double LibraryMicroseconds(const ConvProblem& problem) {
   const bool planar = problem.order == Order::kNchw;
   if (planar && g.taps() > 1) {
     time += to_move(2 * x) + to_move(2 * y);
+    // Then the batch has to be split.
+    const size_t copies = (g.x_size() + g.y_size()) * SizeOf(problem.type);
+    if (copies > request.policy.effective_limit()) time *= 1.5;
   } else if (problem.activation != Activation::kIdentity ||
              (problem.bias && (planar || problem.dgrad()))) {
     time += to_move((problem.residual ? 3 : 2) * (problem.dgrad() ? x : y));
@@ -100,7 +104,7 @@ class Warpgroup final : public TiledSolver {
     return tilings.ok() && !tilings->empty() &&
            kLaunches + std::max(tilings->front().clocks / kClocksPerMicrosecond,
                                 1.25 * FloorMicroseconds(request.problem)) <
-               LibraryMicroseconds(request.problem);
+               LibraryMicroseconds(request);
   }
 };
 

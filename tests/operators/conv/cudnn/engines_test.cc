@@ -176,6 +176,17 @@ TEST_F(CudnnEnginesTest, DenseLayersGetTensorCoresUnlessBarred) {
   }
 }
 
+TEST_F(CudnnEnginesTest, TheRuleKeepsTensorCoresWhenNoCopyFits) {
+  const ConvPlanner planner(GpuSolvers());
+  ASSERT_OK_AND_ASSIGN(
+      const ChosenPlan chosen,
+      planner.ByRule(
+          {*ParseProblem("wgrad f16 nchw n16 c1280 k1280 i3000 o1500 f3 s2 p1"),
+           {},
+           {"H100", 90, 132, size_t{80} << 30, 50 << 20, 227 << 10}}));
+  EXPECT_EQ(chosen.choice.solver, "warpgroup");
+}
+
 TEST_F(CudnnEnginesTest, Float16ComputeComesFirstWhenAsked) {
   const ConvProblem problem =
       *ParseProblem("fprop f16 nhwc n2 c256 k256 i6x6 o6x6 f3x3 p1x1");
