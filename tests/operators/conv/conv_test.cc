@@ -15,26 +15,6 @@ namespace {
 class ConvTest : public DeviceTest {};
 PF_TEST_ON_BOTH_DEVICES(ConvTest);
 
-ConvProblem RandomPartOf(const Layer& layer, Random& random) {
-  if (random.OneIn(2)) {
-    ConvProblem problem = layer.Forward();
-    problem.bias = !random.OneIn(3);
-    problem.activation =
-        static_cast<Activation>(random.OneIn(2) ? 0 : random.Between(1, 7));
-    return problem;
-  }
-  ConvProblem problem = layer.Backward();
-  if (random.OneIn(4)) problem.sums = Side::kNone;
-  if (random.OneIn(4)) {
-    problem.writes = Side::kNone;
-  } else if (random.OneIn(4)) {
-    problem.wgrad = false;
-  }
-  problem.accumulate = random.OneIn(3);
-  problem.scale = random.Pick({1.0F, 1.0F, -0.25F, 3.0F});
-  return problem;
-}
-
 void CheckRandomLayers(Device device, int first_seed, int count,
                        const std::string& args, bool tensor_cores) {
   for (int seed = first_seed; seed < first_seed + count; ++seed) {

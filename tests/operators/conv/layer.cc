@@ -124,6 +124,26 @@ Layer RandomLayer(Random& random) {
   return RandomLayer(random, transposed, rank, order, groups, type, scale);
 }
 
+ConvProblem RandomPartOf(const Layer& layer, Random& random) {
+  if (random.OneIn(2)) {
+    ConvProblem problem = layer.Forward();
+    problem.bias = !random.OneIn(3);
+    problem.activation =
+        static_cast<Activation>(random.OneIn(2) ? 0 : random.Between(1, 7));
+    return problem;
+  }
+  ConvProblem problem = layer.Backward();
+  if (random.OneIn(4)) problem.sums = Side::kNone;
+  if (random.OneIn(4)) {
+    problem.writes = Side::kNone;
+  } else if (random.OneIn(4)) {
+    problem.wgrad = false;
+  }
+  problem.accumulate = random.OneIn(3);
+  problem.scale = random.Pick({1.0F, 1.0F, -0.25F, 3.0F});
+  return problem;
+}
+
 Layer SquareLayer(bool transposed, int64_t batch, int64_t channels,
                   int64_t size, int64_t kernel, DataType type, Order order) {
   Layer layer = {transposed, 2, true, type, order, {batch, channels, channels}};

@@ -40,6 +40,9 @@ Layer RandomLayer(Random& random, bool transposed, int rank, Order order,
                   int groups, DataType type, int scale = 1);
 Layer RandomLayer(Random& random);
 
+// Its forward or some of its backward, with any options.
+ConvProblem RandomPartOf(const Layer& layer, Random& random);
+
 // 2D, with a square kernel and stride 1, padded to keep the size.
 Layer SquareLayer(bool transposed, int64_t batch, int64_t channels,
                   int64_t size, int64_t kernel,
