@@ -58,8 +58,9 @@ def test_first_and_second_derivatives(layer, device, channels_last):
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.xdist_group("compiler")
 def test_opcheck(device, transposed):
+    # It compares two runs, between which a GPU may change the order of a sum.
     x, w, b, dy = (
-        torch.randn(shape, device=device, requires_grad=True)
+        torch.randn(shape, device=device, dtype=torch.float64, requires_grad=True)
         for shape in [(2, 4, 5, 5), (4, 2, 3, 3), [4], (2, 4, 5, 5)]
     )
     geometry = [1, 1], [0, 1, 2, 1], [1, 1], transposed, [0, 0], 2, not transposed
