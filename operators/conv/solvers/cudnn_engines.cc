@@ -16,6 +16,9 @@ namespace {
 
 // Before an engine's name, for one that sums in float16.
 constexpr std::string_view kHalfPrefix = "f16/";
+// Before that, for one that does not promise to keep a NaN through an
+// activation. Only a search offers those, since it tests them for it.
+constexpr std::string_view kTestedPrefix = "tested/";
 // How much of a ranking to read: at first, and if that yields too few engines.
 constexpr int64_t kShortRanking = 6;
 constexpr int64_t kLongRanking = 64;
@@ -57,6 +60,11 @@ bool TransformLosesPrecision(int64_t index, const EngineNotes& notes,
           SizeOf(problem.type) == 2);
 }
 
+bool MayHideNan(const EngineNotes& notes, const ConvProblem& problem) {
+  return problem.activation != Activation::kIdentity &&
+         !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
+}
+
 Status CheckEngine(int64_t index, const EngineNotes& notes,
                    const ConvRequest& request) {
   const ConvPolicy& policy = request.policy;
@@ -81,10 +89,6 @@ Status CheckEngine(int64_t index, const EngineNotes& notes,
   if (request.problem.wgrad && !HasEqualPads(request.problem.geometry) &&
       !notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) {
     return Unsupported("the engine's filter gradient ignores unequal pads");
-  }
-  if (request.problem.activation != Activation::kIdentity &&
-      !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) {
-    return Unsupported("the engine's activation may hide a NaN");
   }
   return OkStatus();
 }
@@ -161,7 +165,10 @@ class CandidateList {
       return;
     }
     for (const RankedEngine& engine : *engines) {
-      const std::string config = prefix + ToString(engine.setting);
+      const bool needs_test = MayHideNan(engine.notes, request_.problem);
+      if (needs_test && !request_.policy.search) continue;
+      const std::string config = StrCat(needs_test ? kTestedPrefix : "", prefix,
+                                        ToString(engine.setting));
       if (usable_ == kEnoughForSearch) return;
       if (!listed_.insert(config).second) continue;
       const bool usable =
@@ -246,11 +253,16 @@ class CudnnEngines final : public ConvSolver {
                            const std::string& config,
                            InnerPlanner& /*inner*/) const override {
     const ConvProblem& problem = request.problem;
-    const bool half =
-        request.policy.float16_compute && config.starts_with(kHalfPrefix);
-    PF_ASSIGN_OR_RETURN(
-        const EngineSetting setting,
-        ParseEngineSetting(config.substr(half ? kHalfPrefix.size() : 0)));
+    std::string_view rest = config;
+    const auto take = [&](std::string_view prefix) {
+      const bool found = rest.starts_with(prefix);
+      if (found) rest.remove_prefix(prefix.size());
+      return found;
+    };
+    const bool tested = take(kTestedPrefix);
+    const bool half = request.policy.float16_compute && take(kHalfPrefix);
+    PF_ASSIGN_OR_RETURN(const EngineSetting setting,
+                        ParseEngineSetting(std::string(rest)));
     PF_ASSIGN_OR_RETURN(
         const CudnnDescriptor graph,
         DescribeGraph(
@@ -259,6 +271,9 @@ class CudnnEngines final : public ConvSolver {
     PF_ASSIGN_OR_RETURN(const ConfiguredEngine engine,
                         ConfigureEngine(graph, setting));
     PF_RETURN_IF_ERROR(CheckEngine(setting.index, engine.notes, request));
+    if (!tested && MayHideNan(engine.notes, problem)) {
+      return Unsupported("the engine's activation may hide a NaN");
+    }
     // Checked early, since building the plan may compile code.
     PF_RETURN_IF_ERROR(request.policy.CheckWorkspace(engine.workspace_bytes));
 

@@ -38,7 +38,10 @@ class GpuTrial final : public ConvTrial {
     const Status verdict = Inspect();
     // A plan that writes out of bounds may have hit the inputs too.
     if (!verdict.ok()) PF_RETURN_IF_ERROR(tensors_.Reset());
-    return verdict;
+    if (!verdict.ok() || request_.problem.activation == Activation::kIdentity) {
+      return verdict;
+    }
+    return CheckKeepsNan(plan);
   }
 
   StatusOr<double> Microseconds(const ConvPlan& plan, int runs) override {
@@ -82,6 +85,31 @@ class GpuTrial final : public ConvTrial {
   Status Run(const ConvPlan& plan) const {
     return plan.run(tensors_.buffers(),
                     {context_.stream, request_.cudnn, workspace_->data()});
+  }
+
+  // Whether some window holds more than padding.
+  bool MeetsX() const {
+    return std::ranges::all_of(
+        request_.problem.geometry.axes, [](const ConvAxis& axis) {
+          for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+            const int64_t first = std::max<int64_t>(
+                0, -FloorDiv(axis.source(0, tap), axis.stride));
+            if (first < axis.out && axis.source(first, tap) < axis.in)
+              return true;
+          }
+          return false;
+        });
+  }
+
+  // The usual maximum of a NaN and zero is zero.
+  Status CheckKeepsNan(const ConvPlan& plan) const {
+    PF_RETURN_IF_ERROR(tensors_.SetFilter(/*to_nan=*/true));
+    const Status ran = Run(plan);
+    PF_RETURN_IF_ERROR(tensors_.SetFilter(/*to_nan=*/false));
+    PF_RETURN_IF_ERROR(ran);
+    PF_ASSIGN_OR_RETURN(const bool hidden, reference_.OutputIsFinite());
+    return hidden && MeetsX() ? Unsupported("its activation hides a NaN")
+                              : OkStatus();
   }
 
   Status Inspect() const {

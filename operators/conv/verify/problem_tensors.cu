@@ -149,6 +149,14 @@ Status ProblemTensors::ResetResults() const {
   return OkStatus();
 }
 
+Status ProblemTensors::SetFilter(bool to_nan) const {
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    if (entries_[i].buffer.data() != buffers_.w) continue;
+    return to_nan ? entries_[i].buffer.Poison() : Fill(i);
+  }
+  return OkStatus();
+}
+
 Status ProblemTensors::CheckGuards() const {
   for (const Entry& entry : entries_) {
     if (entry.is_result) PF_RETURN_IF_ERROR(entry.buffer.CheckGuards());

@@ -63,6 +63,9 @@ class ProblemTensors {
   // Only the results: NaN, or what is to be accumulated into.
   Status ResetResults() const;
 
+  // Fills W with NaN, or makes it as it was at first.
+  Status SetFilter(bool to_nan) const;
+
   Status CheckGuards() const;
 
  private:

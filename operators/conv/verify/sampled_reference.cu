@@ -275,6 +275,35 @@ double Tolerance(const ConvProblem& problem, const ConvPolicy& policy,
   return rounding + 0x1p-28 * terms;
 }
 
+StatusOr<std::unique_ptr<Samples>> ReadResults(const Context& context,
+                                               const ConvProblem& problem,
+                                               const ConvBuffers& buffers,
+                                               void* memory) {
+  auto* const samples = static_cast<Samples*>(memory);
+  constexpr int kThreads = 256;
+  const DeviceRuntime& runtime = RuntimeOf(context.device);
+  const std::array<const void*, 3> values = {buffers.out, buffers.dw,
+                                             buffers.db};
+  PF_RETURN_IF_ERROR(runtime.FillBytes(
+      &samples->not_finite, 0, sizeof(samples->not_finite), context.stream));
+  for (const Result result : {kOut, kDw, kDb}) {
+    const int64_t size = SizeOfResult(problem, result);
+    if (size == 0) continue;
+    const auto blocks = static_cast<unsigned>(std::clamp<int64_t>(
+        size / (8 * kThreads), kMaxSamples / kThreads, 4096));
+    PF_RETURN_IF_ERROR(DispatchFloat(problem.type, [&]<typename T>(T) {
+      return Launch(Inspect<T>, {blocks, kThreads}, context.stream,
+                    static_cast<const T*>(values[result]), size, result,
+                    kSampleCounts[result], samples);
+    }));
+  }
+  auto host = std::make_unique<Samples>();
+  PF_RETURN_IF_ERROR(
+      runtime.Copy(host.get(), samples, sizeof(Samples), context.stream));
+  PF_RETURN_IF_ERROR(runtime.Synchronize(context.stream));
+  return host;
+}
+
 }  // namespace
 
 StatusOr<SampledReference> SampledReference::Create(
@@ -299,30 +328,15 @@ StatusOr<SampledReference> SampledReference::Create(
   return reference;
 }
 
-StatusOr<double> SampledReference::Check(const ConvPolicy& policy) const {
-  constexpr int kThreads = 256;
-  const DeviceRuntime& runtime = RuntimeOf(context_.device);
-  const std::array<const void*, 3> values = {buffers_.out, buffers_.dw,
-                                             buffers_.db};
-  auto* samples = static_cast<Samples*>(samples_.get());
-  PF_RETURN_IF_ERROR(runtime.FillBytes(
-      &samples->not_finite, 0, sizeof(samples->not_finite), context_.stream));
-  for (const Result result : {kOut, kDw, kDb}) {
-    const int64_t size = SizeOfResult(problem_, result);
-    if (size == 0) continue;
-    const auto blocks = static_cast<unsigned>(std::clamp<int64_t>(
-        size / (8 * kThreads), kMaxSamples / kThreads, 4096));
-    PF_RETURN_IF_ERROR(DispatchFloat(problem_.type, [&]<typename T>(T) {
-      return Launch(Inspect<T>, {blocks, kThreads}, context_.stream,
-                    static_cast<const T*>(values[result]), size, result,
-                    kSampleCounts[result], samples);
-    }));
-  }
-  const auto host = std::make_unique<Samples>();
-  PF_RETURN_IF_ERROR(
-      runtime.Copy(host.get(), samples, sizeof(Samples), context_.stream));
-  PF_RETURN_IF_ERROR(runtime.Synchronize(context_.stream));
+StatusOr<bool> SampledReference::OutputIsFinite() const {
+  PF_ASSIGN_OR_RETURN(const auto host, ReadResults(context_, problem_, buffers_,
+                                                   samples_.get()));
+  return host->not_finite[kOut] == 0;
+}
 
+StatusOr<double> SampledReference::Check(const ConvPolicy& policy) const {
+  PF_ASSIGN_OR_RETURN(const auto host, ReadResults(context_, problem_, buffers_,
+                                                   samples_.get()));
   double worst = 0;
   for (const Result result : {kOut, kDw, kDb}) {
     if (SizeOfResult(problem_, result) == 0) continue;

@@ -30,6 +30,9 @@ class SampledReference {
   // not finite.
   StatusOr<double> Check(const ConvPolicy& policy) const;
 
+  // Looks at every value of the data pass.
+  StatusOr<bool> OutputIsFinite() const;
+
  private:
   SampledReference() = default;
 

@@ -165,6 +165,30 @@ TEST_F(GpuConvTest, VerificationCatchesFaultyPlans) {
   EXPECT_OK(spoil(false, 0, 100, 0));
 }
 
+TEST_F(GpuConvTest, NoSearchedReluHidesANan) {
+  for (const char* text :
+       {"fprop+bias+relu f16 nhwc n2 c64 k64 i14x14 o14x14 f3x3 p1x1",
+        "fprop+bias+residual+relu bf16 nhwc n2 c64 k128 i14x14 o14x14"}) {
+    ASSERT_OK_AND_ASSIGN(
+        const ConvRequest request,
+        rig::MakeRequest(*ParseProblem(text), {.search = true}));
+    GpuLab lab({Device::Cuda()});
+    std::vector<ConvChoice> passed;
+    EXPECT_OK(GpuSelector().Explain(
+        request, lab, [&](const ConvRequest& asked, const Verdict& verdict) {
+          if (asked.problem == request.problem && verdict.passed_over.ok()) {
+            passed.push_back(verdict.choice);
+          }
+        }));
+    EXPECT_FALSE(passed.empty());
+    for (const ConvChoice& choice : passed) {
+      ASSERT_OK_AND_ASSIGN(const ChosenPlan chosen,
+                           GpuSelector().planner().Replay(request, choice));
+      EXPECT_TRUE(ComputesCorrectly(request, chosen.plan, 0)) << choice;
+    }
+  }
+}
+
 TEST_F(GpuConvTest, TheRuleIsRightAtAnyAlignment) {
   for (int seed = 0; seed < 500; ++seed) {
     Random random(seed);
