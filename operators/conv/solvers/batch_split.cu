@@ -139,6 +139,14 @@ int64_t SamplesThatFit(const ConvProblem& problem, size_t bytes) {
   return CeilDiv(g.batch, CeilDiv(g.batch, most));
 }
 
+// cuDNN's fast engines index with 32 bits. Evened out over the parts; 0 if one
+// sample is too large.
+int64_t SamplesBelow2To31(const ConvProblem& problem) {
+  const ConvGeometry& g = problem.geometry;
+  const int64_t most = INT32_MAX / (std::max(g.x_size(), g.y_size()) / g.batch);
+  return most == 0 ? 0 : CeilDiv(g.batch, CeilDiv(g.batch, most));
+}
+
 class BatchSplit final : public ConvSolver {
  public:
   BatchSplit() : ConvSolver("batch_split", Role::kBatchSplit) {}
@@ -158,7 +166,13 @@ class BatchSplit final : public ConvSolver {
         SamplesThatFit(request.problem, request.policy.effective_limit());
     if (samples > 0 && samples < request.problem.geometry.batch) {
       return std::vector<Candidate>{
-          {std::to_string(samples), PaysToRunChannelsLast(request)}};
+          {std::to_string(samples), PaysToRunChannelsLast(request) ||
+                                        SamplesBelow2To31(request.problem) <
+                                            request.problem.geometry.batch}};
+    }
+    if (const int64_t most = SamplesBelow2To31(request.problem);
+        most > 0 && most < request.problem.geometry.batch) {
+      return std::vector<Candidate>{{std::to_string(most), true}};
     }
     if (request.policy.solver != name()) {
       return Unsupported("no smaller batch would fit the workspace better");

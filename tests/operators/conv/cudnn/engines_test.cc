@@ -25,6 +25,10 @@ constexpr char kH100[] = R"({
   "memClockRateKHz": 2619000, "l2CacheSize": 52428800,
   "totalGlobalMem": 85000000000})";
 
+GpuInfo H100() {
+  return {"H100", 90, 132, size_t{80} << 30, 50 << 20, 227 << 10};
+}
+
 decltype(&cudnnBackendSetAttribute) set_attribute = nullptr;
 cudnnBackendDescriptor_t described_gpu = nullptr;
 
@@ -144,10 +148,9 @@ TEST_F(CudnnEnginesTest, EveryEngineOfferedReplaysAndKeepsThePolicy) {
 TEST_F(CudnnEnginesTest, EveryRequestGetsAPlanThatFitsAndReplays) {
   ConvSelector selector(GpuSolvers(), "");
   AgreeableLab lab;
-  const GpuInfo gpu = {"H100", 90, 132, size_t{80} << 30, 50 << 20, 227 << 10};
   for (int seed = 0; seed < 400; ++seed) {
     Random random(seed);
-    ConvRequest request = {RandomProblem(random), {}, gpu};
+    ConvRequest request = {RandomProblem(random), {}, H100()};
     request.problem.geometry.batch *= random.Pick({1, 64});
     request.policy = {
         .search = seed % 20 == 0,
@@ -183,8 +186,21 @@ TEST_F(CudnnEnginesTest, TheRuleKeepsTensorCoresWhenNoCopyFits) {
       planner.ByRule(
           {*ParseProblem("wgrad f16 nchw n16 c1280 k1280 i3000 o1500 f3 s2 p1"),
            {},
-           {"H100", 90, 132, size_t{80} << 30, 50 << 20, 227 << 10}}));
+           H100()}));
   EXPECT_EQ(chosen.choice.solver, "warpgroup");
+}
+
+TEST_F(CudnnEnginesTest, ABatchPast2To31ElementsIsSplit) {
+  const ConvPlanner planner(GpuSolvers());
+  ASSERT_OK_AND_ASSIGN(
+      const ChosenPlan chosen,
+      planner.ByRule(
+          {*ParseProblem(
+               "wgrad bf16 nhwc n64 c128 k128 i513x513 o256x256 f3x3 s2x2"),
+           {},
+           H100()}));
+  EXPECT_EQ(chosen.choice.solver + ":" + chosen.choice.config,
+            "batch_split:32");
 }
 
 TEST_F(CudnnEnginesTest, Float16ComputeComesFirstWhenAsked) {

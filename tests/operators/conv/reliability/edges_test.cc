@@ -1,5 +1,4 @@
 // Sizes at which grids, 32-bit indices and cuDNN's engines give out.
-#include <span>
 #include <string>
 #include <vector>
 
@@ -120,8 +119,7 @@ TEST_F(ConvEdgesTest, AnEmptyOrFailedCallLeavesTheNextRight) {
 // Layers past 2^31 elements or bytes.
 class HugeConvTest : public GpuTest {
  protected:
-  static void Check(const std::string& layer,
-                    std::span<const char* const> passes = kPasses) {
+  static void Check(const std::string& layer) {
     constexpr size_t kSpareBytes = size_t{2} << 30;
     ASSERT_OK_AND_ASSIGN(const ConvProblem sizes,
                          ParseProblem("fprop " + layer));
@@ -133,7 +131,7 @@ class HugeConvTest : public GpuTest {
     ASSERT_OK(PF_CUDA(cudaMemGetInfo, &free, &total));
     if (free < needed) GTEST_SKIP() << "it needs " << FormatBytes(needed);
     GpuConv conv({});
-    for (const char* pass : passes) {
+    for (const char* pass : kPasses) {
       EXPECT_OK(CheckProblem(StrCat(pass, " ", layer), conv));
     }
   }
@@ -143,17 +141,8 @@ TEST_F(HugeConvTest, ABatch) {
   Check("bf16 nchw n64 c128 k128 i513x513 o256x256 f3x3 s2x2");
 }
 
-constexpr char kBatchWithChannelsLast[] =
-    "bf16 nhwc n64 c128 k128 i513x513 o256x256 f3x3 s2x2";
-
 TEST_F(HugeConvTest, ABatchWithChannelsLast) {
-  Check(kBatchWithChannelsLast, std::span(kPasses).first(2));
-}
-
-// Past 2^31 elements cuDNN offers only its plain engine, which may take
-// minutes.
-TEST_F(HugeConvTest, DISABLED_TheFilterGradientOfABatchWithChannelsLast) {
-  Check(kBatchWithChannelsLast, std::span(kPasses).last(1));
+  Check("bf16 nhwc n64 c128 k128 i513x513 o256x256 f3x3 s2x2");
 }
 
 TEST_F(HugeConvTest, OneSample) {
