@@ -11,11 +11,14 @@ namespace portafilter {
 bool IsNpy(std::string_view contents);
 bool IsSafetensors(std::string_view contents);
 
-// Whether it starts with no control character other than white space.
+// White space does not count.
+bool IsControl(unsigned char byte);
+
+// Whether it starts with no control character.
 bool IsText(std::string_view contents);
 
 // Names the cause if the file is empty, or is one of those that people get in
-// place of a model's file: a Git LFS pointer, a web page, an archive.
+// place of a model's file: a Git LFS pointer, a web page, an archive, an image.
 Status CheckNotMistaken(std::string_view contents);
 
 }  // namespace portafilter

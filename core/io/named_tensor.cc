@@ -1,6 +1,7 @@
 #include "core/io/named_tensor.h"
 
 #include <bit>
+#include <span>
 
 namespace portafilter {
 
@@ -18,7 +19,15 @@ StatusOr<Tensor> TensorFromBytes(DataType type, const Shape& shape,
   }
   PF_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Create(type, shape));
   bytes.copy(tensor.mutable_data<char>(), needed);
+  NormalizeBools(tensor);
   return tensor;
+}
+
+void NormalizeBools(Tensor& tensor) {
+  if (tensor.type() != DataType::kBool) return;
+  for (char& byte : std::span(tensor.mutable_data<char>(), tensor.bytes())) {
+    if (byte != 0) byte = 1;
+  }
 }
 
 uint64_t LittleEndian(std::string_view bytes) {

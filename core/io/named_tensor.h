@@ -23,6 +23,9 @@ using NamedTensors = std::vector<NamedTensor>;
 StatusOr<Tensor> TensorFromBytes(DataType type, const Shape& shape,
                                  std::string_view bytes);
 
+// Files take any byte but 0 for true, and C++ only 1.
+void NormalizeBools(Tensor& tensor);
+
 // The little-endian integer that at most 8 `bytes` spell.
 uint64_t LittleEndian(std::string_view bytes);
 

@@ -166,6 +166,15 @@ StatusOr<NetDef> ParseBinary(std::string_view contents) {
         "after ",
         contents.size(), " bytes");
   }
+  // Text that was copied from a terminal, say.
+  const std::string_view start = contents.substr(0, 4096);
+  if (start.find("op {") != std::string_view::npos) {
+    const auto* control = std::ranges::find_if(start, IsControl);
+    return InvalidArgument("line ",
+                           1 + std::count(start.begin(), control, '\n'),
+                           " has the control character ", int{*control},
+                           ", which a text net may not hold");
+  }
   return InvalidArgument("the file is not a Caffe2 net, or is damaged");
 }
 

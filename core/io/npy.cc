@@ -91,6 +91,7 @@ void CopyFromFortranOrder(std::string_view source, Tensor& tensor) {
     }
     source.copy(tensor.mutable_data<char>() + to * width, width, from * width);
   }
+  NormalizeBools(tensor);
 }
 
 void SwapBytes(Tensor& tensor) {

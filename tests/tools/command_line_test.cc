@@ -243,7 +243,7 @@ TEST_F(WholeNetTest, RefusesBadFlags) {
       {random + "X=99999999x99999999x9", "'X'"},
       {random + "x=2", "never reads 'x'"},
       {random + "bad", "'X' is not a list of sizes"},
-      {random + "net", "not a JSON object"},
+      {random + "net", "not a JSON object: parse error at line "},
       {random + "X=1", "reads 'W'"},
       {"grad --net net", "--loss BLOB is required"},
       {"grad --net net --loss L", "no operator writes 'L'"},

@@ -23,7 +23,15 @@ using Shapes = std::map<std::string, Shape>;
 // {"NAME": [1, 3, 224, 224], ...}, or that under "inputs".
 StatusOr<Shapes> ReadShapesFile(const std::string& path) {
   PF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, 64 << 20));
-  const auto root = nlohmann::json::parse(text, nullptr, false);
+  nlohmann::json root;
+  try {
+    root = nlohmann::json::parse(text, nullptr, true, /*ignore_comments=*/true);
+  } catch (const nlohmann::json::exception& error) {
+    // It starts with the library's own code for the error.
+    const std::string_view cause = error.what();
+    return InvalidArgument("it is not a JSON object:",
+                           cause.substr(cause.find(']') + 1, 200));
+  }
   if (!root.is_object()) return InvalidArgument("it is not a JSON object");
   const bool nested = root.contains("inputs") && root["inputs"].is_object();
   Shapes shapes;

@@ -57,6 +57,19 @@ TEST(FileTest, KeepsTheOldFileWhenSpaceRunsOut) {
   EXPECT_EQ(scratch.Names(), "a");
 }
 
+TEST(FileDeathTest, KeepsTheOldFileWhenTheWriterIsKilled) {
+  const Scratch scratch;
+  const std::string path = scratch.Write("a", "old");
+  const auto die_while_writing = [&] {
+    const rlimit small = {100, 100};
+    std::signal(SIGXFSZ, [](int /*signal*/) { raise(SIGKILL); });
+    setrlimit(RLIMIT_FSIZE, &small);
+    return WriteFileAtomically(path, std::string(1000, 'x')).ok();
+  };
+  EXPECT_EXIT(die_while_writing(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(scratch.Read("a"), "old");
+}
+
 TEST(FileTest, WritesThroughLinksEvenDanglingOnes) {
   const Scratch scratch;
   ASSERT_EQ(symlink("target", scratch.Path("link").c_str()), 0);

@@ -69,6 +69,10 @@ TEST(NetFileTest, SaysWhatElseAFileIs) {
       {"input: 'data'\ninput_dim: 1\n", "Caffe 1 prototxt"},
       {"\x0a\x01n\xa2\x06\x00"s, "Caffe 1 model"},
       {Npy("<f4", "()", "1234"), "holds tensors"},
+      {"\xff\xd8\xff\xe0\0\x10JFIF"s, "an image"},
+      {"\x89PNG\r\n\x1a\n", "an image"},
+      {"\x80\x02}q\0"s, "pickle"},
+      {"#\n\x1b[0mop { type: 'Relu' }", "line 2 has the control character 27"},
       {"\x01\x02\x03", "not a Caffe2 net"},
       {"op { type: 'Relu'\n  arg { name: 'ke", "truncated"},
       {"op { type: 'Relu'\n", "truncated"},
@@ -121,6 +125,12 @@ TEST(NpyTest, ReadsEachVersionOrderAndEndianness) {
                    BytesOf<uint8_t>({0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11}),
                    true)),
       " uint8 [2, 3, 2] 0 1 2 3 4 5 6 7 8 9 10 11");
+}
+
+TEST(NpyTest, TakesAnyByteButZeroForTrue) {
+  EXPECT_EQ(Describe(Npy("|b1", "(3,)", "\2\0\xff"s)), " bool [3] 1 0 1");
+  EXPECT_EQ(Describe(Npy("|b1", "(2, 2)", "\2\xff\0\1"s, true)),
+            " bool [2, 2] 1 0 1 1");
 }
 
 TEST(NpyTest, RefusesBadFilesBeforeAllocating) {
