@@ -60,6 +60,7 @@ Status Draft::Start(NetDef net) {
   }
   const std::vector<std::string> outputs = OutputsOf(net);
   net.mutable_external_output()->Assign(outputs.begin(), outputs.end());
+  outputs_.insert(outputs.begin(), outputs.end());
 
   // Renaming would hide an operator that may not work in place.
   PF_RETURN_IF_ERROR(Analyze(net));
@@ -138,9 +139,7 @@ Status Draft::Replace(std::vector<OperatorDef> ops) {
 OptimizedNet Draft::Finish() && { return {*net_, std::move(new_constants_)}; }
 
 bool Draft::IsVisible(const std::string& blob) const {
-  const auto& outputs = net_->external_output();
-  return IsState(blob) ||
-         std::find(outputs.begin(), outputs.end(), blob) != outputs.end();
+  return IsState(blob) || outputs_.contains(blob);
 }
 
 bool Draft::IsConstant(const std::string& blob) const {
@@ -161,8 +160,8 @@ std::optional<size_t> Draft::SoleReader(const std::string& blob) const {
 
 std::string Draft::NewName(const std::string& base) {
   std::string name = base;
-  for (int count = 2; !names_.insert(name).second; ++count) {
-    name = StrCat(base, "_", count);
+  while (!names_.insert(name).second) {
+    name = StrCat(base, "_", ++clashes_[base] + 1);
   }
   return name;
 }

@@ -86,6 +86,9 @@ class Draft {
   std::map<std::string, std::vector<size_t>> readers_;
 
   std::set<std::string> names_;
+  // Spares a net that reuses one name the counting up from base_2 each time.
+  std::map<std::string, int> clashes_;
+  std::set<std::string> outputs_;
   std::set<std::string> state_;
   std::set<std::string> given_constants_;
   std::map<std::string, Tensor> new_constants_;
