@@ -151,7 +151,10 @@ def main() -> None:
     options = parser.parse_args()
     out = csv.writer(sys.stdout, lineterminator="\n")
     out.writerow(["name", "pass", "peer", "us"])
-    for layer in read_layers(options.layers):
+    # Peers take longest over large grouped kernels, so those come last.
+    layers = read_layers(options.layers)
+    layers.sort(key=lambda layer: math.prod(layer.kernel) if layer.group > 2 else 0)
+    for layer in layers:
         times = PEERS[options.peer](layer)
         for which, microseconds in zip(("fwd", "bwd"), times, strict=True):
             out.writerow([layer.name, which, options.peer, f"{microseconds:.1f}"])

@@ -149,7 +149,9 @@ def main() -> None:
     variations = read_layers(f"{folder}/variations.csv")
     runs = {
         "Tuned": compare(folder, layers, "tuned", TUNED_PEERS),
-        "Variations": compare(folder, variations, "tuned", TUNED_PEERS),
+        "Variations": compare(
+            folder, variations, "varied-tuned", [f"varied-{p}" for p in TUNED_PEERS]
+        ),
         "Defaults": compare(folder, layers, "defaults", TUNED_PEERS),
         "Deterministic": compare(
             folder, layers, "deterministic", ["torch-deterministic"]

@@ -191,8 +191,10 @@ bool ConvPlanner::EarlierKernelsPrefer(const ConvSolver& rewrite,
          (!whole.wgrad || is_preferred(whole.OnlyFilterGradient()));
 }
 
-StatusOr<ChosenPlan> ConvPlanner::ByRuleWithout(const ConvRequest& request,
+StatusOr<ChosenPlan> ConvPlanner::ByRuleWithout(ConvRequest request,
                                                 const Choices& barred) const {
+  // Solvers offer a search candidates that are safe only once verified.
+  request.policy.search = false;
   const InnerSource by_rule = [&](const ConvRequest& inner) {
     return ByRuleWithout(inner, barred);
   };

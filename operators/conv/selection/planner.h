@@ -57,7 +57,7 @@ class ConvPlanner {
  private:
   using Choices = std::vector<ConvChoice>;
 
-  StatusOr<ChosenPlan> ByRuleWithout(const ConvRequest& request,
+  StatusOr<ChosenPlan> ByRuleWithout(ConvRequest request,
                                      const Choices& barred) const;
   StatusOr<ChosenPlan> BuildWithout(const ConvSolver& solver,
                                     const ConvRequest& request,

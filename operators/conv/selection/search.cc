@@ -160,7 +160,12 @@ class ConvSearch::Contest {
   }
 
   Status CheckWorthTrying(const Entrant& entrant, const Candidate& candidate) {
-    if (!has_winner()) return OkStatus();
+    // A pass with an epilogue can always be had without compiling.
+    if (!has_winner() &&
+        !(candidate.compiles && request_.problem.has_epilogue() &&
+          request_.policy.solver.empty())) {
+      return OkStatus();
+    }
     const bool owed = entrant.timed == 0 || finishers_.size() < kLeastTimed;
     if (candidate.compiles ? SecondsLeft() < kSecondsToCompile
                            : SecondsLeft() < 0 && !owed) {

@@ -24,7 +24,10 @@ constexpr int64_t kShortRanking = 6;
 constexpr int64_t kLongRanking = 64;
 // How many usable engines are enough, for the rule and for a search.
 constexpr int kEnoughForRule = 2;
-constexpr int kEnoughForSearch = 28;
+constexpr int kEnoughForSearch = 16;
+// A large problem repays more.
+constexpr int kEnoughForLargeSearch = 28;
+constexpr double kLargeMicroseconds = 10;
 
 DataType UsualComputeType(DataType type) {
   return type == DataType::kFloat64 ? type : DataType::kFloat32;
@@ -115,6 +118,15 @@ bool IsPreferred(const EngineNotes& notes, const ConvRequest& request) {
              2 * FloorMicroseconds(problem) + kTooShortToMatter;
 }
 
+// Of the engines that may hide a NaN. Only these have been seen to gain.
+bool IsWorthTesting(const EngineNotes& notes, const ConvRequest& request) {
+  ConvProblem linear = request.problem;
+  linear.activation = Activation::kIdentity;
+  return request.policy.search && linear.bias && FusingPays(linear) &&
+         request.problem.activation == Activation::kRelu && !notes.compiles &&
+         notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+}
+
 // Merges the rankings of several heuristics, without repeats.
 class CandidateList {
  public:
@@ -152,9 +164,14 @@ class CandidateList {
   }
 
  private:
+  int MostUsable() const {
+    return FloorMicroseconds(request_.problem) > kLargeMicroseconds
+               ? kEnoughForLargeSearch
+               : kEnoughForSearch;
+  }
+
   bool HasEnough() const {
-    return usable_ >=
-           (request_.policy.search ? kEnoughForSearch : kEnoughForRule);
+    return usable_ >= (request_.policy.search ? MostUsable() : kEnoughForRule);
   }
 
   void Add(const CudnnDescriptor& graph, const std::string& prefix,
@@ -166,10 +183,10 @@ class CandidateList {
     }
     for (const RankedEngine& engine : *engines) {
       const bool needs_test = MayHideNan(engine.notes, request_.problem);
-      if (needs_test && !request_.policy.search) continue;
+      if (needs_test && !IsWorthTesting(engine.notes, request_)) continue;
       const std::string config = StrCat(needs_test ? kTestedPrefix : "", prefix,
                                         ToString(engine.setting));
-      if (usable_ == kEnoughForSearch) return;
+      if (usable_ == MostUsable()) return;
       if (!listed_.insert(config).second) continue;
       const bool usable =
           CheckEngine(engine.setting.index, engine.notes, request_).ok() &&
