@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "operators/conv/gpu_conv.h"
 #include "tests/support/devices.h"
 #include "tests/support/solver_rig.h"
@@ -22,6 +24,9 @@ StatusOr<ConvRequest> MakeRequest(const ConvProblem& problem,
 StatusOr<ConvPlan> PlanInner(const ConvRequest& request) {
   ConvRequest inner = request;
   inner.policy.nesting = Nesting::kInRewrite;
+  if (const char* solver = std::getenv("PORTAFILTER_INNER_SOLVER")) {
+    inner.policy.solver = solver;
+  }
   StatusOr<ChosenPlan> chosen = GpuSelector().planner().ByRule(inner);
   // Selection would drop the rewrite. Its own kernels can still be tested.
   if (!chosen.ok()) chosen = GpuSelector().planner().ByRule(request);

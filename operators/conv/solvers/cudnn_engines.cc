@@ -141,14 +141,12 @@ class CandidateList {
     }
     const std::string prefix(compute_type == DataType::kFloat16 ? kHalfPrefix
                                                                 : "");
-    // Each further query costs from one to thirty milliseconds.
+    // Each further query costs from one to thirty milliseconds. Heuristic B is
+    // left out: in cuDNN 9.14 and 9.19 it crashes on some small problems.
     usable_ = 0;
     if (!request_.policy.search)
       Add(*graph, prefix, CUDNN_HEUR_MODE_A, kShortRanking);
     if (!HasEnough()) Add(*graph, prefix, CUDNN_HEUR_MODE_A, kLongRanking);
-    if (request_.policy.search && !HasEnough()) {
-      Add(*graph, prefix, CUDNN_HEUR_MODE_B, kLongRanking);
-    }
     // These only aim to work, and some take seconds. An epilogue of our own
     // always beats them.
     if (usable_ == 0 &&

@@ -59,7 +59,7 @@ __device__ __forceinline__ void LoadDataStages(const DataTask& task,
         } else {
           TransposeChunks<T, kRegisters>(task.source, task.slots,
                                          1 << log_chunks, source_of, chunks);
-          ring.Publish();
+          Arrive(ring.full());
         }
         ring.Advance();
       }
@@ -127,7 +127,7 @@ __device__ __forceinline__ void MultiplyJob(
       LoadMatrices<false>(odd[m], SharedPointer(addresses.odd[m]));
     }
     // While those loads are under way.
-    if (step == 0 && spent != 0) Ring::Release(spent);
+    if (step == 0 && spent != 0) Arrive(spent);
     step += 2;
     if (step == steps) {
       step = 0;
@@ -144,7 +144,7 @@ __device__ __forceinline__ void MultiplyJob(
                          HalvedOperand(columns + 2 * kHalfBytes, kHalfBytes));
   } while (stages_left > 0);
   sums.Settle();
-  Ring::Release(spent);
+  Arrive(spent);
 }
 
 template <typename T, typename S>
@@ -180,9 +180,7 @@ __device__ __forceinline__ void MultiplyDataStages(const DataTask& task,
 template <typename T, typename S>
 __global__ void __launch_bounds__(kThreads, 1)
     DataKernel(const __grid_constant__ DataTask task) {
-  Ring ring(task.ring, task.source.access == Source::Access::kChannelsLast
-                           ? kLoaders
-                           : kLoadingWarps);
+  Ring ring(task.ring, kLoaders);
   if (threadIdx.x < kLoaders) {
     LowerRegisterLimit<S::kLoaderRegisters>();
     LoadDataStages<T, S::kLoaderRegisters>(task, ring);

@@ -137,7 +137,7 @@ __device__ __forceinline__ void MultiplyFilterStages(const FilterTask& task,
       gatherer.Gather(ring, next, even);
       next = gatherer.LookUp(ring, step + 1);
       sums.template Add<T>(even, columns);
-      if (step == 0 && spent != 0) Ring::Release(spent);
+      if (step == 0 && spent != 0) Arrive(spent);
       gatherer.Gather(ring, next, odd);
       next = gatherer.LookUp(ring, std::min(step + 2, steps - 1));
       sums.template Add<T>(odd, columns + kStepBytes / 16);
@@ -146,14 +146,14 @@ __device__ __forceinline__ void MultiplyFilterStages(const FilterTask& task,
     ring.Advance();
   }
   sums.Settle();
-  Ring::Release(spent);
+  Arrive(spent);
   StorePartials(task, job, sums);
 }
 
 template <typename T, typename S>
 __global__ void __launch_bounds__(kThreads, 1)
     FilterKernel(const __grid_constant__ FilterTask task) {
-  Ring ring(task.ring, kLoaders + kLoadingWarps);
+  Ring ring(task.ring, 2 * kLoaders);
   if (threadIdx.x < kLoaders) {
     LowerRegisterLimit<S::kLoaderRegisters>();
     LoadFilterStages<T, S, S::kLoaderRegisters - kForTheRest>(task, ring);

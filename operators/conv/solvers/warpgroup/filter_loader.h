@@ -176,7 +176,7 @@ __device__ __forceinline__ void LoadFilterStages(const FilterTask& task,
       reinterpret_cast<uint2*>(stage + task.reaches_at)[cell] = {
           static_cast<uint32_t>(slot), outside};
     }
-    ring.Publish();
+    Arrive(ring.full());
     ring.Advance();
   }
   CommitCopies();

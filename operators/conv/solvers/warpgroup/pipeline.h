@@ -45,7 +45,8 @@ struct RingShape {
 // One thread's way round the ring.
 class Ring {
  public:
-  // The whole block calls it. A stage is full after that many arrivals.
+  // The whole block calls it. A stage is full after that many arrivals, and
+  // empty once every multiplying thread has arrived.
   __device__ __forceinline__ Ring(const RingShape& shape, int arrivals)
       : shape_(shape) {
     // The shuffle keeps the assembler from working it out again in each step.
@@ -57,7 +58,7 @@ class Ring {
     Rewind();
     if (threadIdx.x < RingShape::kMostStages) {
       InitBarrier(full() + kBarrierPair * threadIdx.x, arrivals);
-      InitBarrier(empty() + kBarrierPair * threadIdx.x, kMultiplyingWarps);
+      InitBarrier(empty() + kBarrierPair * threadIdx.x, kThreads - kLoaders);
       reinterpret_cast<uint4*>(SharedPointer(zeros_))[threadIdx.x] = {};
       FenceForTensorCores();
     }
@@ -78,15 +79,6 @@ class Ring {
   }
   __device__ __forceinline__ void WaitUntilFull() const {
     WaitForPhase(full(), parity_);
-  }
-  // Each loading warp calls it, once it has stored its share of the stage.
-  __device__ __forceinline__ void Publish() const {
-    __syncwarp();
-    if (threadIdx.x % kWarpSize == 0) Arrive(full());
-  }
-  // Each warp calls it, once its products have read the stage.
-  static __device__ __forceinline__ void Release(uint32_t empty) {
-    if (threadIdx.x % kWarpSize == 0) Arrive(empty);
   }
   __device__ __forceinline__ void Advance() {
     stage_ += shape_.stage_bytes;

@@ -150,7 +150,7 @@ class FailingAllocator final : public HostAllocator {
   mutable std::map<void*, std::shared_ptr<void>> blocks_;
 };
 
-// The first run must be right or say that memory ran out, and the second right.
+// Each run must be right, or say that memory ran out and leave the next right.
 void RunGradientTwice(Device device, const Layer& layer,
                       const std::string& args,
                       const std::shared_ptr<HostAllocator>& allocator) {
@@ -171,14 +171,14 @@ void RunGradientTwice(Device device, const Layer& layer,
     EXPECT_TRUE(Matches(net.Fetch("dW"), expected.dw, tolerance));
     EXPECT_TRUE(Matches(net.Fetch("db"), expected.db, tolerance));
   };
-  if (const Status first = run(); first.ok()) {
+  for (int round = 0; round < 2; ++round) {
+    if (const Status status = run(); !status.ok()) {
+      EXPECT_EQ(status.code(), StatusCode::kOutOfMemory) << status;
+      EXPECT_ERROR(status, "allocator has no");
+      ASSERT_OK(run());
+    }
     expect_right();
-  } else {
-    EXPECT_EQ(first.code(), StatusCode::kOutOfMemory) << first;
-    EXPECT_ERROR(first, "allocator has no");
   }
-  ASSERT_OK(run());
-  expect_right();
 }
 
 TEST_P(ConvReliabilityTest, EachAllocationFailsInTurn) {
