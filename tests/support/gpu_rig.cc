@@ -23,9 +23,10 @@ StatusOr<ConvRequest> MakeRequest(const ConvProblem& problem,
 
 StatusOr<ConvPlan> PlanInner(const ConvRequest& request) {
   ConvRequest inner = request;
-  inner.policy.nesting = Nesting::kInRewrite;
   if (const char* solver = std::getenv("PORTAFILTER_INNER_SOLVER")) {
     inner.policy.solver = solver;
+  } else {
+    inner.policy.nesting = Nesting::kInRewrite;
   }
   StatusOr<ChosenPlan> chosen = GpuSelector().planner().ByRule(inner);
   // Selection would drop the rewrite. Its own kernels can still be tested.
