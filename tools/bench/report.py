@@ -4,6 +4,7 @@
 import argparse
 import importlib
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -39,7 +40,7 @@ def solver_names(choice: str) -> str:
 def compare(
     folder: Path, layers: list[Layer], ours: str, peers: list[str]
 ) -> list[Comparison]:
-    """A row that any side lacks is an error."""
+    """Raises FileNotFoundError or LookupError if any side lacks a row."""
     tables = {
         side: {(r["name"], r["pass"]): r for r in read_rows(f"{folder}/{side}.csv")}
         for side in [ours, *peers]
@@ -49,7 +50,7 @@ def compare(
         for which in ("fwd", "bwd"):
             key = (layer.name, which)
             if lacking := [side for side, rows in tables.items() if key not in rows]:
-                raise SystemExit(f"{lacking[0]}.csv lacks {layer.name} {which}")
+                raise LookupError(f"{lacking[0]}.csv lacks {layer.name} {which}")
             row = tables[ours][key]
             comparisons.append(
                 Comparison(
@@ -147,16 +148,20 @@ def main() -> None:
     folder: Path = options.folder
     layers = read_layers(str(Path(__file__).with_name("layers.csv")))
     variations = read_layers(f"{folder}/variations.csv")
-    runs = {
-        "Tuned": compare(folder, layers, "tuned", TUNED_PEERS),
-        "Variations": compare(
-            folder, variations, "varied-tuned", [f"varied-{p}" for p in TUNED_PEERS]
-        ),
-        "Defaults": compare(folder, layers, "defaults", TUNED_PEERS),
-        "Deterministic": compare(
-            folder, layers, "deterministic", ["torch-deterministic"]
-        ),
-    }
+    varied_peers = [f"varied-{peer}" for peer in TUNED_PEERS]
+    runs = {}
+    for title, rows, ours, peers in [
+        ("Tuned", layers, "tuned", TUNED_PEERS),
+        ("Defaults", layers, "defaults", TUNED_PEERS),
+        ("Deterministic", layers, "deterministic", ["torch-deterministic"]),
+        ("Variations", variations, "varied-tuned", varied_peers),
+    ]:
+        try:
+            runs[title] = compare(folder, rows, ours, peers)
+        except (FileNotFoundError, LookupError) as error:
+            print(f"{title} is left out: {error}", file=sys.stderr)
+    if "Tuned" not in runs:
+        raise SystemExit(1)
     print_families(runs)
     print_host_times(folder)
     print_rows(runs["Tuned"])
