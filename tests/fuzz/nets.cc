@@ -79,12 +79,17 @@ void ChooseValue(Chooser& chooser, ArgType type, Argument& arg) {
   }
 }
 
-Tensor ChooseTensor(Chooser& chooser) {
+// The first options make a valid layer, so that most runs get past the checks.
+Tensor ChooseTensor(Chooser& chooser, const Port& port) {
+  const std::string name = ToLower(port.name);
+  const bool is_vector = name == "b" || name == "bias" || name == "scale" ||
+                         name.ends_with("mean") || name.ends_with("var") ||
+                         name.ends_with("std");
   using enum DataType;
   const DataType type = chooser.Pick({kFloat32, kFloat32, kFloat32, kFloat16,
                                       kFloat64, kInt32, kInt64, kBool});
-  Shape shape(chooser.Pick({4, 4, 1, 1, 2, 3, 5, 0}));
-  for (int64_t& size : shape) size = chooser.Pick({2, 2, 1, 3, 4, 0});
+  Shape shape(chooser.Below(4) < 3 ? (is_vector ? 1 : 4) : chooser.Below(6));
+  for (int64_t& size : shape) size = chooser.Pick({2, 2, 2, 2, 1, 3, 4, 0});
   const double value =
       IsFloat(type) ? chooser.Real() : chooser.Pick({0, 1, 2, -1, 1 << 30});
   return *Tensor::FromValues(type, shape,
@@ -125,23 +130,30 @@ void AddOperator(Chooser& chooser, const Schema& schema, Sample& sample) {
   };
   OperatorDef& op = *sample.net.add_op();
   op.set_type(schema.type);
-  for (size_t i = ChooseCount(chooser, schema.inputs); i > 0; --i) {
+  const size_t inputs = ChooseCount(chooser, schema.inputs);
+  for (size_t i = 0; i < inputs; ++i) {
     const std::string blob = old_or_new();
     op.add_input(blob);
     if (!is_new(blob)) continue;
     blobs.push_back(blob);
-    sample.inputs.Set(blob, ChooseTensor(chooser));
+    sample.inputs.Set(blob, ChooseTensor(chooser, PortAt(schema.inputs, i)));
   }
   for (size_t i = ChooseCount(chooser, schema.outputs); i > 0; --i) {
     const std::string blob = old_or_new();
     op.add_output(blob);
     if (is_new(blob)) blobs.push_back(blob);
   }
-  for (size_t i = schema.args.empty() ? 0 : chooser.Below(6); i > 0; --i) {
-    const ArgSpec& spec = schema.args[chooser.Below(schema.args.size())];
+  for (const ArgSpec& spec : schema.args) {
+    const size_t choice = chooser.Below(16);
+    const bool usual_kernel = spec.name == "kernel" && choice < 12;
+    if (!usual_kernel && !spec.required && choice < 14) continue;
     Argument& arg = *op.add_arg();
     arg.set_name(spec.name);
-    ChooseValue(chooser, spec.type, arg);
+    if (usual_kernel) {
+      arg.set_i(2);
+    } else {
+      ChooseValue(chooser, spec.type, arg);
+    }
   }
 }
 

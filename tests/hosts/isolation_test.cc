@@ -37,7 +37,11 @@ TEST(IsolationTest, ThePluginLeavesTheHostsLibrariesAlone) {
   pf_runtime_destroy(runtime);
 }
 
+// Tells LeakSanitizer that the last one is left on purpose.
+void* volatile last_resource = nullptr;
+
 struct Resource {
+  Resource() { last_resource = this; }
   ~Resource() { std::fputs("freed;", stderr); }
 };
 

@@ -14,7 +14,10 @@ exported=$(nm -D --defined-only --extern-only "$library" | awk '$2 != "A" { prin
 expect exports "$declared" "$exported"
 
 needed=$(readelf -d "$library" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
-expect "needed libraries" "" "$(grep -vE '^(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.|ld-)' <<<"$needed")"
+allowed='c|m|dl|rt|pthread|gcc_s|stdc\+\+'
+# Only --config=asan sets this.
+[[ -z ${ASAN_OPTIONS:-} ]] || allowed+='|asan|ubsan'
+expect "needed libraries" "" "$(grep -vE "^(lib($allowed)\.|ld-)" <<<"$needed")"
 
 expect "output of the C host" "4 7 0 8" "$("$c_host" "$library" 2>&1)"
 expect "output of the C++ host" "4 6 0 6" "$("$cpp_host" 2>&1)"
