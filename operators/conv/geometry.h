@@ -68,6 +68,13 @@ struct ConvGeometry {
   }
 
   bool empty() const { return x_size() == 0 || y_size() == 0; }
+  // Whether each position of Y reads just the same position of X.
+  bool is_pointwise() const {
+    for (const ConvAxis& axis : axes) {
+      if (axis != ConvAxis{.in = axis.in, .out = axis.in}) return false;
+    }
+    return true;
+  }
   // How many of the last axes matter, at least one.
   int rank() const {
     if (axes[0] != ConvAxis()) return 3;

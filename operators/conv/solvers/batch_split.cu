@@ -162,23 +162,22 @@ class BatchSplit final : public ConvSolver {
 
   StatusOr<std::vector<Candidate>> Candidates(
       const ConvRequest& request) const override {
-    const int64_t samples =
+    const int64_t batch = request.problem.geometry.batch;
+    const int64_t fitting =
         SamplesThatFit(request.problem, request.policy.effective_limit());
-    if (samples > 0 && samples < request.problem.geometry.batch) {
+    const int64_t indexable = SamplesBelow2To31(request.problem);
+    if (fitting > 0 && fitting < batch) {
       return std::vector<Candidate>{
-          {std::to_string(samples), PaysToRunChannelsLast(request) ||
-                                        SamplesBelow2To31(request.problem) <
-                                            request.problem.geometry.batch}};
+          {std::to_string(fitting),
+           PaysToRunChannelsLast(request) || indexable < batch}};
     }
-    if (const int64_t most = SamplesBelow2To31(request.problem);
-        most > 0 && most < request.problem.geometry.batch) {
-      return std::vector<Candidate>{{std::to_string(most), true}};
+    if (indexable > 0 && indexable < batch) {
+      return std::vector<Candidate>{{std::to_string(indexable), true}};
     }
     if (request.policy.solver != name()) {
       return Unsupported("no smaller batch would fit the workspace better");
     }
-    return std::vector<Candidate>{
-        {std::to_string(CeilDiv(request.problem.geometry.batch, 2))}};
+    return std::vector<Candidate>{{std::to_string(CeilDiv(batch, 2))}};
   }
 
   StatusOr<ConvPlan> Build(const ConvRequest& request,

@@ -73,11 +73,7 @@ class Pointwise final : public ConvSolver {
   Status CheckApplicable(const ConvRequest& request) const override {
     const ConvProblem& problem = request.problem;
     const ConvGeometry& g = problem.geometry;
-    const bool one_to_one =
-        std::all_of(g.axes.begin(), g.axes.end(), [](const ConvAxis& axis) {
-          return axis == ConvAxis{.in = axis.in, .out = axis.in};
-        });
-    if (!one_to_one || g.groups != 1) {
+    if (!g.is_pointwise() || g.groups != 1) {
       return Unsupported("it takes a 1x1 kernel with no stride, pad or groups");
     }
     if (problem.pass_count() != 1 || problem.has_bias_gradient()) {

@@ -33,12 +33,17 @@ StatusOr<ConvPlan> TiledSolver::Build(const ConvRequest& request,
 StatusOr<std::vector<NamedPlan>> TiledSolver::CheckAndListPlans(
     const ConvRequest& request) const {
   const ConvProblem& problem = request.problem;
-  if (!request.policy.tensor_cores) return Unsupported("it uses tensor cores");
+  if (uses_tensor_cores_ && !request.policy.tensor_cores) {
+    return Unsupported("it uses tensor cores");
+  }
   if (problem.type == DataType::kFloat64) {
     return Unsupported("the type is float64");
   }
   if (!IsPointwise(problem.activation)) {
     return Unsupported("the activation is not pointwise");
+  }
+  if (problem.has_data_pass() ? problem.pass_count() > 1 : !problem.wgrad) {
+    return Unsupported("it computes either a data pass or dW");
   }
   if (problem.geometry.empty()) return Unsupported("a tensor is empty");
   PF_ASSIGN_OR_RETURN(auto plans, ListPlans(request));

@@ -1,4 +1,4 @@
-// The base of solvers on tensor cores whose plans cost next to nothing to make,
+// The base of solvers whose plans cost next to nothing to make,
 // so that one list of them answers every question.
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_TILED_SOLVER_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_TILED_SOLVER_H_
@@ -18,8 +18,9 @@ struct NamedPlan {
 
 class TiledSolver : public ConvSolver {
  public:
-  explicit TiledSolver(std::string_view name)
-      : ConvSolver(name, Role::kKernel) {}
+  explicit TiledSolver(std::string_view name, bool uses_tensor_cores = true)
+      : ConvSolver(name, Role::kKernel),
+        uses_tensor_cores_(uses_tensor_cores) {}
 
   Status CheckApplicable(const ConvRequest& request) const final;
   StatusOr<std::vector<Candidate>> Candidates(
@@ -30,7 +31,7 @@ class TiledSolver : public ConvSolver {
 
  private:
   // Most promising first, or why the problem is not of the solver's class. It
-  // is never float64 or a softmax, and tensor cores may be used.
+  // is a data pass or dW, and never float64 or a softmax.
   virtual StatusOr<std::vector<NamedPlan>> ListPlans(
       const ConvRequest& request) const = 0;
 
@@ -39,6 +40,8 @@ class TiledSolver : public ConvSolver {
 
   StatusOr<std::vector<NamedPlan>> CheckAndListPlans(
       const ConvRequest& request) const;
+
+  bool uses_tensor_cores_;
 };
 
 }  // namespace portafilter

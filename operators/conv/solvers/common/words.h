@@ -40,9 +40,10 @@ __device__ __forceinline__ uint32_t MakeWord(const Value& value) {
   }
 }
 
-// Rounds N values, a whole number of words, and stores them at once.
+// Rounds N values, a whole number of words, for storing.
 template <typename T, int N>
-__device__ __forceinline__ void StoreRounded(const float (&values)[N], T* to) {
+__device__ __forceinline__ Packed<uint32_t, N / kPerWord<T>> RoundToWords(
+    const float (&values)[N]) {
   Packed<uint32_t, N / kPerWord<T>> words;
 #pragma unroll
   for (int i = 0; i < N / kPerWord<T>; ++i) {
@@ -52,7 +53,21 @@ __device__ __forceinline__ void StoreRounded(const float (&values)[N], T* to) {
       words[i] = PackPair<T>(values[2 * i], values[2 * i + 1]);
     }
   }
-  words.Store(reinterpret_cast<uint32_t*>(to));
+  return words;
+}
+
+template <typename T, int N>
+__device__ __forceinline__ void StoreRounded(const float (&values)[N], T* to) {
+  RoundToWords<T>(values).Store(reinterpret_cast<uint32_t*>(to));
+}
+
+// A lane holds two of each eight columns of a product. If column n stands for
+// this one, they join up into whole vectors.
+template <typename T>
+__device__ __forceinline__ int ColumnInVectors(int n) {
+  constexpr int kRun = kPerVector<T>;
+  return n / (4 * kRun) * (4 * kRun) + n % 8 / 2 * kRun +
+         n % (4 * kRun) / 8 * 2 + n % 2;
 }
 
 // Copies N values to shared memory, or zeros if not `valid`. One 16-bit value

@@ -13,9 +13,6 @@ class FewChannels final : public TiledSolver {
       const ConvRequest& request) const override {
     const ConvProblem& problem = request.problem;
     PF_ASSIGN_OR_RETURN(const auto layer, few_channels::Layer::Of(problem));
-    if (problem.has_data_pass() ? problem.pass_count() > 1 : !problem.wgrad) {
-      return Unsupported("it computes either a data pass or dW");
-    }
     if (problem.sums == layer.thin_side()) {
       return Unsupported("it sums only the side with many channels");
     }

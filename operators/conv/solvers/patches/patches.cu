@@ -34,9 +34,6 @@ class Patches final : public TiledSolver {
     const ConvProblem& problem = request.problem;
     const ConvGeometry& g = problem.geometry;
     PF_RETURN_IF_ERROR(CheckWindows(problem));
-    if (problem.has_data_pass() ? problem.pass_count() > 1 : !problem.wgrad) {
-      return Unsupported("it computes either a data pass or dW");
-    }
     if (std::max({g.x_size(), g.y_size(), g.w_size()}) > kMostValues) {
       return Unsupported("a tensor has about 2^31 values or more");
     }

@@ -45,10 +45,7 @@ struct Target {
   // The column that the product's column n stands for.
   template <typename T>
   __device__ __forceinline__ int DealtColumn(int n) const {
-    constexpr int kRun = kPerVector<T>;
-    if (run != Run::kVectorOfColumns) return n;
-    return n / (4 * kRun) * (4 * kRun) + n % 8 / 2 * kRun +
-           n % (4 * kRun) / 8 * 2 + n % 2;
+    return run == Run::kVectorOfColumns ? ColumnInVectors<T>(n) : n;
   }
 
   void* values;
@@ -63,22 +60,6 @@ struct Target {
   int channel_stride, position_stride;
   int phase_offsets[kMostPhases];
 };
-
-// Rounds N values, a whole number of words, and stores them at once.
-template <typename T, int N>
-__device__ __forceinline__ void StoreIf(bool wanted, const float (&values)[N],
-                                        T* to) {
-  uint32_t words[N / kPerWord<T>];
-#pragma unroll
-  for (int i = 0; i < N / kPerWord<T>; ++i) {
-    if constexpr (sizeof(T) == 4) {
-      words[i] = __float_as_uint(values[i]);
-    } else {
-      words[i] = PackPair<T>(values[2 * i], values[2 * i + 1]);
-    }
-  }
-  StoreWordsIf(wanted, to, words);
-}
 
 // One thread's part of a tile of the target.
 template <typename T, typename S>
@@ -228,18 +209,17 @@ class TargetTile {
 
   template <int kRun>
   __device__ __forceinline__ void StoreColumns(S& sums) const {
-    ForEachRun<kRun>(static_cast<T*>(target_.values),
-                     [&](int row, int i, T* to, bool inside) {
-                       if constexpr (kRun == 1) {
-                         if (inside) *to = T(sums.at(row, i));
-                       } else {
-                         float values[kRun];
+    ForEachRun<kRun>(static_cast<T*>(target_.values), [&](int row, int i, T* to,
+                                                          bool inside) {
+      if constexpr (kRun == 1) {
+        if (inside) *to = T(sums.at(row, i));
+      } else {
+        float values[kRun];
 #pragma unroll
-                         for (int v = 0; v < kRun; ++v)
-                           values[v] = sums.at(row, i + v);
-                         StoreIf(inside, values, to);
-                       }
-                     });
+        for (int v = 0; v < kRun; ++v) values[v] = sums.at(row, i + v);
+        StoreWordsIf(inside, to, RoundToWords<T>(values).values);
+      }
+    });
   }
 
   __device__ __forceinline__ void StoreRows(S& sums) const {
@@ -255,7 +235,8 @@ class TargetTile {
         const int column = i / 2 * 8 + i % 2;
         const float values[] = {sums.at(row, i), sums.at(row + 1, i),
                                 sums.at(row + 2, i), sums.at(row + 3, i)};
-        StoreIf(column < columns, values, to + column * target_.channel_stride);
+        StoreWordsIf(column < columns, to + column * target_.channel_stride,
+                     RoundToWords<T>(values).values);
       }
     }
   }

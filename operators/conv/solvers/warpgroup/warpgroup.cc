@@ -20,9 +20,6 @@ StatusOr<std::vector<warpgroup::Tiling>> RankTilings(
   if (request.gpu.compute_capability != 90) {
     return Unsupported("it needs compute capability 9.0");
   }
-  if (problem.has_data_pass() ? problem.pass_count() > 1 : !problem.wgrad) {
-    return Unsupported("it computes either a data pass or dW");
-  }
   if (std::min(g.group_channels(), g.group_filters()) < kLeastChannels) {
     return Unsupported("a group has under ", kLeastChannels, " channels");
   }
