@@ -4,6 +4,7 @@
 #include "operators/conv/solvers/bias_gradient.h"
 #include "operators/conv/solvers/cudnn_engines.h"
 #include "operators/conv/solvers/cudnn_numbered.h"
+#include "operators/conv/solvers/depthwise_nhwc/depthwise_nhwc.h"
 #include "operators/conv/solvers/depthwise_planar/solvers.h"
 #include "operators/conv/solvers/direct.h"
 #include "operators/conv/solvers/epilogue.h"
@@ -15,6 +16,7 @@
 #include "operators/conv/solvers/split_passes.h"
 #include "operators/conv/solvers/staging/via_nchw.h"
 #include "operators/conv/solvers/staging/via_nhwc.h"
+#include "operators/conv/solvers/thin_pointwise/thin_pointwise.h"
 #include "operators/conv/solvers/warpgroup/warpgroup.h"
 
 namespace portafilter {
@@ -26,9 +28,11 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &DepthwiseLineSolver(),
       &DepthwiseStripSolver(),
       &DepthwiseBandSolver(),
+      &DepthwiseNhwcSolver(),
       &ViaNchwSolver(),
       &NarrowGroupsSolver(),
       &FewChannelsSolver(),
+      &ThinPointwiseSolver(),
       &WarpgroupSolver(),
       &PatchesSolver(),
 
