@@ -98,7 +98,7 @@ StatusOr<std::shared_ptr<void>> Lock(const std::string& path) {
 }
 
 Status Merge(const std::string& path, const std::string& key,
-             const ConvChoice& choice) {
+             const ConvChoice& choice, int max_records) {
   namespace fs = std::filesystem;
   std::error_code ignored;  // Locking reports a folder that could not be made.
   fs::create_directories(fs::path(path).parent_path(), ignored);
@@ -129,7 +129,7 @@ Status Merge(const std::string& path, const std::string& key,
   ToProto(choice, *record.mutable_choice());
   record.set_checksum(Checksum(record));
   file->mutable_records()->DeleteSubrange(
-      0, std::max(0, file->records_size() - TuningFile::kMaxRecords));
+      0, std::max(0, file->records_size() - max_records));
   return WriteFileAtomically(path, file->SerializeAsString());
 }
 
@@ -172,7 +172,7 @@ std::optional<ConvChoice> TuningFile::Find(const std::string& key) {
 
 void TuningFile::Store(const std::string& key, const ConvChoice& choice) {
   if (path_.empty()) return;
-  const Status status = Merge(path_, key, choice);
+  const Status status = Merge(path_, key, choice, max_records_);
   if (!status.ok()) {
     WarnOnce(StrCat("cannot update the tuning file ", path_, ": ", status));
   }

@@ -21,11 +21,12 @@ std::string DefaultTuningFilePath();
 // costs a warning and nothing else.
 class TuningFile {
  public:
-  // The oldest records make way beyond this many.
   static constexpr int kMaxRecords = 10000;
 
-  // With an empty path it finds and stores nothing.
-  explicit TuningFile(std::string path) : path_(std::move(path)) {}
+  // With an empty path it finds and stores nothing. The oldest records make way
+  // beyond `max_records`.
+  explicit TuningFile(std::string path, int max_records = kMaxRecords)
+      : path_(std::move(path)), max_records_(max_records) {}
 
   // Sees what other processes have stored since the last call.
   std::optional<ConvChoice> Find(const std::string& key);
@@ -37,6 +38,7 @@ class TuningFile {
   using Stamp = std::tuple<uint64_t, int64_t, int64_t, int64_t>;
 
   const std::string path_;
+  const int max_records_;
   std::mutex mutex_;
   Stamp loaded_;
   std::map<std::string, ConvChoice> records_;

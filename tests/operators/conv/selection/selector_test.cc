@@ -400,6 +400,17 @@ TEST_F(SelectorTest, WritersLoseNoneOfEachOthersRecords) {
   }
 }
 
+TEST_F(SelectorTest, AFullFileDropsItsOldestRecordsAndStopsGrowing) {
+  TuningFile file(path_, /*max_records=*/5);
+  for (int key = 10; key < 15; ++key) file.Store(StrCat(key), {"solver"});
+  const auto full = std::filesystem::file_size(path_);
+  for (int key = 15; key < 30; ++key) file.Store(StrCat(key), {"solver"});
+  EXPECT_EQ(std::filesystem::file_size(path_), full);
+  for (int key = 10; key < 30; ++key) {
+    EXPECT_EQ(file.Find(StrCat(key)).has_value(), key >= 25) << key;
+  }
+}
+
 TEST(PlanCacheTest, DropsTheLeastRecentlyUsed) {
   PlanCache cache(2);
   const auto plan = std::make_shared<const Selection>();
