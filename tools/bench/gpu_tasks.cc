@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/cuda/stream.h"
+#include "core/median.h"
 #include "operators/conv/gpu_conv.h"
 #include "operators/conv/verify/gpu_lab.h"
 #include "operators/conv/verify/problem_tensors.h"
@@ -44,8 +45,7 @@ StatusOr<double> MedianReplay(cudaGraphExec_t graph, Stream stream) {
     PF_ASSIGN_OR_RETURN(const double time, end.MicrosecondsSince(start));
     if (replay >= 0) times.push_back(time);
   }
-  std::sort(times.begin(), times.end());
-  return times[times.size() / 2];
+  return Median(times);
 }
 
 StatusOr<Measurement> Measure(const Context& context, const ConvTask& task) {

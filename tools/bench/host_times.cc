@@ -1,8 +1,9 @@
-#include <algorithm>
 #include <chrono>
+#include <functional>
 #include <vector>
 
 #include "core/cuda/stream.h"
+#include "core/median.h"
 #include "core/operator_instance.h"
 #include "operators/conv/gpu_conv.h"
 #include "operators/conv/verify/problem_tensors.h"
@@ -12,23 +13,25 @@
 namespace portafilter {
 namespace {
 
-// Few enough that the driver's queue never fills.
-constexpr int kCalls = 31;
+// A burst is short enough that the driver's queue never fills. The two kinds of
+// call take turns, so that a drift of the host's speed meets both.
+constexpr int kBursts = 15;
+constexpr int kCallsInBurst = 7;
 
-template <typename Call>
-StatusOr<double> MedianCall(int calls, Stream stream, const Call& call) {
+using Call = std::function<Status()>;
+
+// Appends the host's time for each of that many calls.
+Status TimeBurst(int calls, Stream stream, const Call& call,
+                 std::vector<double>& times) {
   using Clock = std::chrono::steady_clock;
-  PF_RETURN_IF_ERROR(PF_CUDA(cudaStreamSynchronize, stream));
-  std::vector<double> times(calls);
-  for (double& time : times) {
+  for (int i = 0; i < calls; ++i) {
     const Clock::time_point start = Clock::now();
     PF_RETURN_IF_ERROR(call());
-    time =
-        std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+    times.push_back(
+        std::chrono::duration<double, std::micro>(Clock::now() - start)
+            .count());
   }
-  PF_RETURN_IF_ERROR(PF_CUDA(cudaStreamSynchronize, stream));
-  std::ranges::sort(times);
-  return times[calls / 2];
+  return PF_CUDA(cudaStreamSynchronize, stream);
 }
 
 // Selects and runs the task with one more sample, which loads the libraries and
@@ -41,6 +44,25 @@ Status WarmUp(const Context& context, const ConvTask& task) {
   PF_RETURN_IF_ERROR(
       GpuConv(task.policy).Run(context, other, tensors.buffers()));
   return PF_CUDA(cudaStreamSynchronize, context.stream);
+}
+
+// Runs the task's plan with nothing around it.
+StatusOr<Call> BareLaunch(const Context& context, const ConvTask& task) {
+  GpuConv conv(task.policy);
+  PF_ASSIGN_OR_RETURN(const auto selection,
+                      conv.Prepare(context, task.problem));
+  PF_ASSIGN_OR_RETURN(const ConvRequest request,
+                      conv.RequestFor(context, task.problem));
+  PF_ASSIGN_OR_RETURN(const ProblemTensors tensors,
+                      ProblemTensors::Create(context, task.problem, 0));
+  PF_ASSIGN_OR_RETURN(
+      const GuardedBuffer workspace,
+      GuardedBuffer::Create(context, "the workspace",
+                            selection->plan.workspace_bytes, kMaxAlignment));
+  return Call([=] {
+    return selection->plan.run(
+        tensors.buffers(), {context.stream, request.cudnn, workspace.data()});
+  });
 }
 
 Status TimeOperator(const Registry& registry, const Context& context,
@@ -66,31 +88,22 @@ Status TimeOperator(const Registry& registry, const Context& context,
       outputs.push_back(&tensors[i]);
     }
   }
-  const auto run = [&] {
+  const Call run = [&] {
     return instance.Run(inputs, outputs, context.stream);
   };
-  PF_ASSIGN_OR_RETURN(times.first_call, MedianCall(1, context.stream, run));
-  PF_ASSIGN_OR_RETURN(times.cached_call,
-                      MedianCall(kCalls, context.stream, run));
+  std::vector<double> first;
+  PF_RETURN_IF_ERROR(TimeBurst(1, context.stream, run, first));
+  PF_ASSIGN_OR_RETURN(const Call launch, BareLaunch(context, task));
+  std::vector<double> cached;
+  std::vector<double> bare;
+  for (int burst = 0; burst < kBursts; ++burst) {
+    PF_RETURN_IF_ERROR(TimeBurst(kCallsInBurst, context.stream, launch, bare));
+    PF_RETURN_IF_ERROR(TimeBurst(kCallsInBurst, context.stream, run, cached));
+  }
+  times.first_call = first[0];
+  times.cached_call = Median(cached);
+  times.bare_launch = Median(bare);
   return OkStatus();
-}
-
-StatusOr<double> TimeBareLaunch(const Context& context, const ConvTask& task) {
-  GpuConv conv(task.policy);
-  PF_ASSIGN_OR_RETURN(const auto selection,
-                      conv.Prepare(context, task.problem));
-  PF_ASSIGN_OR_RETURN(const ConvRequest request,
-                      conv.RequestFor(context, task.problem));
-  PF_ASSIGN_OR_RETURN(const ProblemTensors tensors,
-                      ProblemTensors::Create(context, task.problem, 0));
-  PF_ASSIGN_OR_RETURN(
-      const GuardedBuffer workspace,
-      GuardedBuffer::Create(context, "the workspace",
-                            selection->plan.workspace_bytes, kMaxAlignment));
-  return MedianCall(kCalls, context.stream, [&] {
-    return selection->plan.run(
-        tensors.buffers(), {context.stream, request.cudnn, workspace.data()});
-  });
 }
 
 }  // namespace
@@ -103,9 +116,7 @@ StatusOr<HostTimes> MeasureHostTimes(const Registry& registry, Device device,
     PF_ASSIGN_OR_RETURN(const auto stream, CreateStream());
     const Context context = {device, stream.get()};
     PF_RETURN_IF_ERROR(WarmUp(context, task));
-    PF_RETURN_IF_ERROR(TimeOperator(registry, context, task, times));
-    PF_ASSIGN_OR_RETURN(times.bare_launch, TimeBareLaunch(context, task));
-    return OkStatus();
+    return TimeOperator(registry, context, task, times);
   }));
   return times;
 }

@@ -1,9 +1,9 @@
 #include "tools/profile/profile.h"
 
-#include <algorithm>
 #include <chrono>
 #include <utility>
 
+#include "core/median.h"
 #include "core/planned_net.h"
 #include "operators/conv/floor.h"
 #include "operators/optimize/predictor.h"
@@ -19,11 +19,6 @@ double NowInMicroseconds() {
   return std::chrono::duration<double, std::micro>(
              std::chrono::steady_clock::now().time_since_epoch())
       .count();
-}
-
-double Median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return values[values.size() / 2];
 }
 
 // By the host's clock, so all that a caller pays for is in it.

@@ -6,6 +6,7 @@
 
 #include "core/cuda/event.h"
 #include "core/cuda/launch.h"
+#include "core/median.h"
 #include "operators/conv/verify/gpu_lab.h"
 #include "operators/conv/verify/problem_tensors.h"
 #include "operators/conv/verify/sampled_reference.h"
@@ -65,8 +66,7 @@ class GpuTrial final : public ConvTrial {
       PF_ASSIGN_OR_RETURN(times[run],
                           events_[run + 1].MicrosecondsSince(events_[run]));
     }
-    std::sort(times.begin(), times.end());
-    return times[runs / 2];
+    return Median(times);
   }
 
  private:
