@@ -25,6 +25,14 @@ StatusOr<EngineNotes> NotesOf(const CudnnDescriptor& engine) {
   return notes;
 }
 
+StatusOr<CudnnDescriptor> DescribeEngine(const CudnnDescriptor& graph,
+                                         int64_t index) {
+  return CudnnDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR)
+      .SetDescriptors(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, {graph})
+      .SetInts(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {index})
+      .Finalize();
+}
+
 StatusOr<RankedEngine> ReadConfig(const CudnnDescriptor& config) {
   PF_ASSIGN_OR_RETURN(
       const auto engines,
@@ -80,6 +88,13 @@ bool EngineNotes::has(cudnnBackendNumericalNote_t note) const {
   return std::find(numerical.begin(), numerical.end(), note) != numerical.end();
 }
 
+StatusOr<EngineNotes> NotesOfEngine(const CudnnDescriptor& graph,
+                                    int64_t index) {
+  PF_ASSIGN_OR_RETURN(const CudnnDescriptor engine,
+                      DescribeEngine(graph, index));
+  return NotesOf(engine);
+}
+
 StatusOr<std::vector<RankedEngine>> RankEngines(const CudnnDescriptor& graph,
                                                 cudnnBackendHeurMode_t mode,
                                                 int64_t most) {
@@ -107,12 +122,8 @@ StatusOr<std::vector<RankedEngine>> RankEngines(const CudnnDescriptor& graph,
 
 StatusOr<ConfiguredEngine> ConfigureEngine(const CudnnDescriptor& graph,
                                            const EngineSetting& setting) {
-  PF_ASSIGN_OR_RETURN(
-      const CudnnDescriptor engine,
-      CudnnDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR)
-          .SetDescriptors(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, {graph})
-          .SetInts(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {setting.index})
-          .Finalize());
+  PF_ASSIGN_OR_RETURN(const CudnnDescriptor engine,
+                      DescribeEngine(graph, setting.index));
   std::vector<CudnnDescriptor> knobs;
   for (const auto& [type, value] : setting.knobs) {
     PF_ASSIGN_OR_RETURN(

@@ -30,6 +30,10 @@ struct EngineNotes {
   bool compiles = false;
 };
 
+// Fails if that engine does not take the graph.
+StatusOr<EngineNotes> NotesOfEngine(const CudnnDescriptor& graph,
+                                    int64_t index);
+
 struct RankedEngine {
   EngineSetting setting;
   EngineNotes notes;

@@ -63,6 +63,22 @@ bool TransformLosesPrecision(int64_t index, const EngineNotes& notes,
           SizeOf(problem.type) == 2);
 }
 
+// Engines that add up their parts in the tensors' type say so only for float16,
+// though they lose far more in bfloat16. So the same engine is asked about
+// that.
+bool SumsInReducedPrecision(int64_t index, const EngineNotes& notes,
+                            const ConvRequest& request) {
+  constexpr auto kReduced = CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
+  if (notes.has(kReduced)) return true;
+  if (request.problem.type != DataType::kBFloat16) return false;
+  ConvProblem half = request.problem;
+  half.type = DataType::kFloat16;
+  const auto graph = DescribeGraph(half, DataType::kFloat32, request.cudnn);
+  if (!graph.ok()) return false;
+  const auto half_notes = NotesOfEngine(*graph, index);
+  return half_notes.ok() && half_notes->has(kReduced);
+}
+
 bool MayHideNan(const EngineNotes& notes, const ConvProblem& problem) {
   return problem.activation != Activation::kIdentity &&
          !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
@@ -82,7 +98,7 @@ Status CheckEngine(int64_t index, const EngineNotes& notes,
     return Unsupported("the engine lowers its inputs' precision");
   }
   if (!policy.float16_compute &&
-      notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
+      SumsInReducedPrecision(index, notes, request)) {
     return Unsupported("the engine sums in reduced precision");
   }
   if (TransformLosesPrecision(index, notes, request.problem)) {

@@ -217,21 +217,24 @@ TEST_F(GpuConvTest, AFilterGradientHonoursUnequalPads) {
 
 // cuDNN 9.19 ranks an engine for it that is off by several percent.
 TEST_F(GpuConvTest, NoEngineOfferedForALargeFilterGradientIsInexact) {
-  ASSERT_OK_AND_ASSIGN(
-      const ConvRequest request,
-      rig::MakeRequest(
-          *ParseProblem(
-              "wgrad f32 nhwc n24 c96 k256 g2 i27x27 o27x27 f5x5 p2x2"),
-          {.search = true, .workspace_limit = kNoLimit, .solver = "cudnn"}));
-  GpuLab lab({Device::Cuda()});
-  int timed = 0;
-  EXPECT_OK(GpuSelector().Explain(
-      request, lab, [&](const ConvRequest&, const Verdict& verdict) {
-        timed += verdict.passed_over.ok() ? 1 : 0;
-        EXPECT_NE(verdict.passed_over.code(), StatusCode::kInternal)
-            << verdict.choice << ": " << verdict.passed_over;
-      }));
-  EXPECT_GT(timed, 1);
+  for (const char* problem :
+       {"wgrad f32 nhwc n24 c96 k256 g2 i27x27 o27x27 f5x5 p2x2",
+        "wgrad bf16 nhwc n128 c32 k16 i112x112 o112x112"}) {
+    ASSERT_OK_AND_ASSIGN(
+        const ConvRequest request,
+        rig::MakeRequest(
+            *ParseProblem(problem),
+            {.search = true, .workspace_limit = kNoLimit, .solver = "cudnn"}));
+    GpuLab lab({Device::Cuda()});
+    int timed = 0;
+    EXPECT_OK(GpuSelector().Explain(
+        request, lab, [&](const ConvRequest&, const Verdict& verdict) {
+          timed += verdict.passed_over.ok() ? 1 : 0;
+          EXPECT_NE(verdict.passed_over.code(), StatusCode::kInternal)
+              << verdict.choice << ": " << verdict.passed_over;
+        }));
+    EXPECT_GT(timed, 1) << problem;
+  }
 }
 
 class PointwiseTest : public SolverTest {};

@@ -203,6 +203,33 @@ TEST_F(CudnnEnginesTest, ABatchPast2To31ElementsIsSplit) {
             "batch_split:32");
 }
 
+// An engine that splits a sum, and has no room for float32 parts, adds them up
+// in dW itself. One did so here, and gave 140 for 171.4.
+TEST_F(CudnnEnginesTest, NoBFloat16FilterGradientAddsItsPartsUpInPlace) {
+  constexpr int kSplitKnob = 0;
+  const ConvRequest request = {
+      *ParseProblem("wgrad bf16 nhwc n128 c32 k16 i112x112 o112x112"),
+      {.workspace_limit = 1000},
+      H100()};
+  const auto graph =
+      DescribeGraph(request.problem, DataType::kFloat32, nullptr);
+  ASSERT_OK_AND_ASSIGN(const auto ranked,
+                       RankEngines(*graph, CUDNN_HEUR_MODE_A, 64));
+  int refused = 0;
+  for (const RankedEngine& engine : ranked) {
+    const auto parts = engine.setting.knobs.find(kSplitKnob);
+    if (parts == engine.setting.knobs.end() || parts->second < 2 ||
+        engine.workspace_bytes > request.policy.workspace_limit) {
+      continue;
+    }
+    EXPECT_ERROR(ConvPlanner(GpuSolvers())
+                     .Replay(request, {"cudnn", ToString(engine.setting)}),
+                 "reduced precision");
+    ++refused;
+  }
+  if (refused == 0) GTEST_SKIP() << "this cuDNN offers no such engine";
+}
+
 TEST_F(CudnnEnginesTest, Float16ComputeComesFirstWhenAsked) {
   const ConvProblem problem =
       *ParseProblem("fprop f16 nhwc n2 c256 k256 i6x6 o6x6 f3x3 p1x1");
