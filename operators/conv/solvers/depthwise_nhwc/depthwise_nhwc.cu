@@ -52,12 +52,13 @@ std::vector<int> BandHeights(int rows, int64_t threads_per_band,
                              const GpuInfo& gpu) {
   constexpr size_t kMostHeights = 5;
   constexpr int kMostRows = 64;
-  constexpr double kStepsToStart = 1.5;
+  // Memory bounds a 3x3 kernel, and repeated rows come from the cache.
+  constexpr double kStepsToStart = W::kSize == 3 ? 0.5 : W::kOpen + 0.5;
   const auto steps = [&](int height) {
     const double waves =
         static_cast<double>(threads_per_band * CeilDiv(rows, height)) /
         (gpu.multiprocessors * W::kResidentBlocks * kThreads);
-    return std::max(waves + 0.5, 1.0) * (height + W::kOpen - 1 + kStepsToStart);
+    return std::max(waves + 0.5, 1.0) * (height + kStepsToStart);
   };
   std::vector<int> heights;
   for (int most = kMostRows; most > 1; most = most * 2 / 3) {
