@@ -13,12 +13,13 @@ namespace {
 
 constexpr size_t kOperatorsPerThread = 4096;
 
-void Check(pf_error* error) {
+void Check(pf_error* error, pf_device device = {PF_CPU, 0}) {
   if (error == nullptr) return;
   const std::unique_ptr<pf_error, decltype(&pf_error_destroy)> owned(
       error, pf_error_destroy);
   if (pf_error_code(error) == PF_ERROR_OUT_OF_MEMORY) {
-    throw OutOfMemoryError(pf_error_message(error));
+    throw OutOfMemoryError(device.device_type == PF_CUDA,
+                           pf_error_message(error));
   }
   throw std::runtime_error(pf_error_message(error));
 }
@@ -92,10 +93,10 @@ std::string Definition(const ConvCall& call,
   if (call.transposed) list("adjs", call.output_padding);
   arg("group", "i: ", call.groups);
   arg("order", call.channels_last ? "s: 'NHWC'" : "s: 'NCHW'");
-  arg("exhaustive_search", "i: ", call.search);
-  arg("deterministic", "i: ", call.deterministic);
-  arg("enable_tensor_core", "i: ", call.tensor_cores);
-  arg("ws_nbytes_limit", "i: ", call.workspace_limit);
+  arg("exhaustive_search", "i: ", call.switches.search);
+  arg("deterministic", "i: ", call.switches.deterministic);
+  arg("enable_tensor_core", "i: ", call.switches.tensor_cores);
+  arg("ws_nbytes_limit", "i: ", call.switches.workspace_limit);
   return def;
 }
 
@@ -161,7 +162,8 @@ std::vector<Operand> Convolve(ConvCall call,
     PF_TORCH(aoti_torch_get_current_cuda_stream, device.device_id, &stream);
   }
   Check(pf_op_run(prepared.op.get(), in.data(), inputs.size(), out.data(),
-                  outputs.size(), stream));
+                  outputs.size(), stream),
+        in[0].device);
   return outputs;
 }
 

@@ -10,6 +10,17 @@
 
 namespace portafilter::torch {
 
+// PyTorch's settings, as Python writes them. _kernels.py has the same layout.
+struct Switches {
+  auto operator<=>(const Switches&) const = default;
+
+  int64_t workspace_limit = -1;
+  bool search = false;
+  bool deterministic = false;
+  bool tensor_cores = true;
+  bool complete = false;  // Set last, since Ctrl-C may cut Python short.
+};
+
 // All that the OperatorDef says, but for the kernel's size.
 struct ConvCall {
   auto operator<=>(const ConvCall&) const = default;
@@ -22,10 +33,7 @@ struct ConvCall {
   int64_t groups = 1;
   bool channels_last = false;
 
-  bool search = false;
-  bool deterministic = false;
-  bool tensor_cores = true;
-  int64_t workspace_limit = -1;
+  Switches switches;
 
   // With any of these it is the gradient operator.
   bool wants_weight = false;

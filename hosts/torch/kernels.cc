@@ -1,5 +1,6 @@
-// Registers the kernels with PyTorch's dispatcher. portafilter/torch/_ops.py
-// builds the public operators on them.
+// Registers the kernels with PyTorch's dispatcher, under two pairs of names.
+// portafilter/torch/_ops.py defines our pair, and says what the other is for.
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,56 +10,82 @@
 namespace portafilter::torch {
 namespace {
 
-constexpr char kNamespace[] = "portafilter";
+// Only Python can read PyTorch's switches. Any thread may call it.
+using SwitchReader = void (*)(Switches* switches, bool for_float32);
+SwitchReader read_switches = nullptr;
 
-constexpr char kCallSchema[] =
-    "int[] stride, int[] pads, int[] dilation, bool transposed, "
-    "int[] output_padding, int groups, bool channels_last, bool search, "
-    "bool deterministic, bool tensor_cores, int workspace_limit";
+// X, the filter, and then the bias or dY.
+using Tensors = OwnedTensor[3];
 
-ConvCall TakeCall(Stack& stack) {
+ConvCall TakeGeometry(Stack& stack) {
   return {.stride = stack.TakeInts(),
           .pads = stack.TakeInts(),
           .dilation = stack.TakeInts(),
           .transposed = stack.TakeBool(),
           .output_padding = stack.TakeInts(),
-          .groups = stack.TakeInt(),
-          .channels_last = stack.TakeBool(),
-          .search = stack.TakeBool(),
-          .deterministic = stack.TakeBool(),
-          .tensor_cores = stack.TakeBool(),
-          .workspace_limit = stack.TakeInt()};
+          .groups = stack.TakeInt()};
 }
 
-std::vector<Operand> Run(ConvCall call, OwnedTensor (&tensors)[3]) {
+// Our schemas give both pads of each axis, and the format. ATen's do neither.
+template <bool kIsAten>
+ConvCall TakeCall(Stack& stack, const Tensors& tensors) {
+  ConvCall call = TakeGeometry(stack);
+  if constexpr (kIsAten) {
+    const std::vector<int64_t> heads = call.pads;
+    call.pads.insert(call.pads.end(), heads.begin(), heads.end());
+    call.channels_last =
+        LiesChannelsLast(tensors[0]) || LiesChannelsLast(tensors[1]);
+  } else {
+    call.channels_last = stack.TakeBool();
+  }
+  return call;
+}
+
+std::vector<Operand> Run(ConvCall call, Tensors& tensors) {
   std::vector<Operand> inputs;
   inputs.reserve(std::size(tensors));
   for (OwnedTensor& tensor : tensors) {
-    if (tensor) inputs.emplace_back(std::move(tensor), call.channels_last);
+    if (!tensor) continue;
+    inputs.push_back(Operand(std::move(tensor), call.channels_last)
+                         .Dense(call.channels_last));
+  }
+  read_switches(&call.switches, inputs[0].view().dtype.bits == 32);
+  if (!call.switches.complete) {
+    throw std::runtime_error("interrupted while reading PyTorch's switches");
   }
   return Convolve(std::move(call), inputs);
 }
 
+template <bool kIsAten>
 void Forward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
   Stack stack(values);
-  OwnedTensor tensors[] = {stack.TakeTensor(), stack.TakeTensor(),
-                           stack.TakeOptionalTensor()};
-  stack.Give(std::move(Run(TakeCall(stack), tensors)[0]).Release());
+  Tensors tensors = {stack.TakeTensor(), stack.TakeTensor(),
+                     stack.TakeOptionalTensor()};
+  ConvCall call = TakeCall<kIsAten>(stack, tensors);
+  stack.Give(std::move(Run(std::move(call), tensors)[0]).Release());
 }
 
+template <bool kIsAten>
 void Backward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
   Stack stack(values);
-  OwnedTensor tensors[] = {stack.TakeTensor(), stack.TakeTensor(),
-                           stack.TakeTensor()};
-  ConvCall call = TakeCall(stack);
-  const bool input = call.wants_input = stack.TakeBool();
-  const bool weight = call.wants_weight = stack.TakeBool();
-  const bool bias = call.wants_bias = stack.TakeBool();
+  Tensors tensors;
+  // ATen puts dY first.
+  for (int i = 0; i < 3; ++i) {
+    tensors[kIsAten ? (i + 2) % 3 : i] = stack.TakeTensor();
+  }
+  ConvCall call = TakeCall<kIsAten>(stack, tensors);
+  const std::vector<bool> wanted =
+      kIsAten ? stack.TakeBools()
+              : std::vector<bool>{stack.TakeBool(), stack.TakeBool(),
+                                  stack.TakeBool()};
+  const bool input = call.wants_input = wanted.at(0);
+  const bool weight = call.wants_weight = wanted.at(1);
+  const bool bias = call.wants_bias = wanted.at(2);
   std::vector<Operand> results;
   if (input || weight || bias) results = Run(std::move(call), tensors);
   // The plugin's order is dW, db, dX.
-  const auto give = [&](bool wanted, size_t index) {
-    stack.Give(wanted ? std::move(results[index]).Release() : nullptr);
+  const auto give = [&](bool present, size_t index) {
+    stack.Give(present ? std::move(results[index]).Release() : nullptr);
   };
   give(input, results.size() - 1);
   give(weight, 0);
@@ -66,36 +93,36 @@ void Backward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
 }
 
 // The libraries are never deleted, as that would undo the registration.
-Status Register(bool with_cuda) {
-  PF_RETURN_IF_ERROR(BindStableAbi(with_cuda));
-  LibraryObject* library = nullptr;
-  PF_TORCH(aoti_torch_library_init_fragment, kNamespace, __FILE__, __LINE__,
-           &library);
-  for (const std::string& schema :
-       {StrCat("_convolution(Tensor input, Tensor weight, Tensor? bias, ",
-               kCallSchema, ") -> Tensor"),
-        StrCat("_convolution_backward(Tensor input, Tensor weight, "
-               "Tensor grad_output, ",
-               kCallSchema,
-               ", bool wants_input, bool wants_weight, bool wants_bias) -> "
-               "(Tensor, Tensor, Tensor)")}) {
-    PF_TORCH(aoti_torch_library_def, library, schema.c_str());
-  }
+template <bool kIsAten>
+void RegisterPair(const char* space, const char* forward,
+                  const char* backward) {
   for (const char* backend : {"CPU", "CUDA"}) {
-    PF_TORCH(aoti_torch_library_init_impl, kNamespace, backend, __FILE__,
-             __LINE__, &library);
-    PF_TORCH(torch_library_impl, library, "_convolution", Forward, kAbiVersion);
-    PF_TORCH(torch_library_impl, library, "_convolution_backward", Backward,
+    LibraryObject* library = nullptr;
+    PF_TORCH(aoti_torch_library_init_impl, space, backend, __FILE__, __LINE__,
+             &library);
+    PF_TORCH(torch_library_impl, library, forward, Forward<kIsAten>,
+             kAbiVersion);
+    PF_TORCH(torch_library_impl, library, backward, Backward<kIsAten>,
              kAbiVersion);
   }
+}
+
+Status Register(bool with_cuda) {
+  PF_RETURN_IF_ERROR(BindStableAbi(with_cuda));
+  RegisterPair<false>("portafilter", "convolution", "convolution_backward");
+  RegisterPair<true>("aten", "convolution_overrideable",
+                     "convolution_backward_overrideable");
   return OkStatus();
 }
 
 }  // namespace
 }  // namespace portafilter::torch
 
-// Call it once PyTorch is loaded. Later calls only repeat the first's result.
-extern "C" pf_error* pf_torch_register(int with_cuda) {
+// Call it once PyTorch is loaded, and keep `reader` alive. Later calls replace
+// the reader, and repeat the first's result.
+extern "C" pf_error* pf_torch_register(
+    int with_cuda, portafilter::torch::SwitchReader reader) {
+  portafilter::torch::read_switches = reader;
   static const portafilter::Status status = portafilter::CatchExceptions(
       [&] { return portafilter::torch::Register(with_cuda != 0); });
   if (status.ok()) return nullptr;

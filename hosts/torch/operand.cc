@@ -29,6 +29,14 @@ int TorchAxis(int axis, int ndim, bool channels_last) {
 
 }  // namespace
 
+bool LiesChannelsLast(const OwnedTensor& tensor) {
+  int64_t ndim = 0;
+  int64_t* strides = nullptr;
+  PF_TORCH(aoti_torch_get_dim, tensor.get(), &ndim);
+  PF_TORCH(aoti_torch_get_strides, tensor.get(), &strides);
+  return ndim > 3 && strides[1] == 1 && strides[2] > 1;
+}
+
 Operand::Operand(OwnedTensor tensor, bool channels_last)
     : tensor_(std::move(tensor)) {
   TensorObject* object = tensor_.get();
@@ -71,10 +79,26 @@ Operand Operand::Empty(const pf_spec& spec, const Operand& like,
   if (Abi().aoti_torch_empty_strided(spec.ndim, shape.data(), strides.data(),
                                      like.torch_dtype_, like.torch_device_type_,
                                      like.torch_device_index_, &made) != 0) {
-    throw OutOfMemoryError(StrCat("PyTorch cannot allocate a result of ",
+    throw OutOfMemoryError(like.view_.device.device_type == PF_CUDA,
+                           StrCat("PyTorch cannot allocate a tensor of ",
                                   FormatBytes(size * spec.dtype.bits / 8)));
   }
   return {OwnedTensor(made), channels_last};
+}
+
+Operand Operand::Dense(bool channels_last) && {
+  pf_spec spec = {.dtype = view_.dtype, .ndim = view_.ndim};
+  bool is_dense = true;
+  int64_t size = 1;
+  for (int axis = view_.ndim - 1; axis >= 0; --axis) {
+    spec.shape[axis] = shape_[axis];
+    is_dense = is_dense && (shape_[axis] == 1 || strides_[axis] == size);
+    size *= shape_[axis];
+  }
+  if (is_dense) return std::move(*this);
+  Operand copy = Empty(spec, *this, channels_last);
+  PF_TORCH(aoti_torch_copy_, copy.tensor_.get(), tensor_.get(), 0);
+  return copy;
 }
 
 pf_tensor Operand::view() const {

@@ -12,6 +12,10 @@
 
 namespace portafilter::torch {
 
+// Whether an image or a filter asks for that format. With one channel or one
+// position, this follows how the strides were set.
+bool LiesChannelsLast(const OwnedTensor& tensor);
+
 // PyTorch always lists the channels second, and tells the layout by strides.
 // With `channels_last` the view lists them last, as the order NHWC does. Errors
 // are thrown.
@@ -22,6 +26,10 @@ class Operand {
   // A new tensor whose view is dense, with the type and device of `like`.
   static Operand Empty(const pf_spec& spec, const Operand& like,
                        bool channels_last);
+
+  // Itself if its view is dense, or else a copy that is. The plugin takes any
+  // strides, but PyTorch's copies are the faster ones.
+  Operand Dense(bool channels_last) &&;
 
   // It points into this object.
   pf_tensor view() const;

@@ -55,6 +55,15 @@ std::vector<int64_t> Stack::TakeInts() {
   return values;
 }
 
+std::vector<bool> Stack::TakeBools() {
+  std::vector<bool> values;
+  for (const int64_t bits : TakeInts()) {
+    StackValue value = bits;
+    values.push_back(Stack(&value).TakeBool());
+  }
+  return values;
+}
+
 void Stack::Give(OwnedTensor tensor) {
   TensorObject* object = tensor.release();
   if (object == nullptr) PF_TORCH(aoti_torch_new_uninitialized_tensor, &object);

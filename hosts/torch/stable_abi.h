@@ -41,6 +41,7 @@ using Kernel = void (*)(StackValue* stack, uint64_t inputs, uint64_t outputs);
   X(aoti_torch_new_uninitialized_tensor, TensorObject**)                  \
   X(aoti_torch_empty_strided, int64_t, const int64_t*, const int64_t*,    \
     int32_t, int32_t, int32_t, TensorObject**)                            \
+  X(aoti_torch_copy_, TensorObject*, TensorObject*, int32_t)              \
   X(torch_get_const_data_ptr, TensorObject*, const void**)                \
   X(aoti_torch_get_dim, TensorObject*, int64_t*)                          \
   X(aoti_torch_get_sizes, TensorObject*, int64_t**)                       \
@@ -75,9 +76,12 @@ const StableAbi& Abi();
 // PyTorch expects a kernel to report errors by throwing, so this throws.
 void CheckTorch(int32_t result, const char* function);
 
-// The ABI has no typed errors. Python knows this one by how its message starts.
-inline std::runtime_error OutOfMemoryError(const std::string& cause) {
-  return std::runtime_error("out of memory: " + cause);
+// The ABI has no typed errors. Python knows this one by how its message starts,
+// as do tools that look for the largest batch.
+inline std::runtime_error OutOfMemoryError(bool on_gpu,
+                                           const std::string& cause) {
+  return std::runtime_error(
+      StrCat(on_gpu ? "CUDA" : "CPU", " out of memory. ", cause));
 }
 
 #define PF_TORCH(function, ...)     \
@@ -99,6 +103,7 @@ class Stack {
   OwnedTensor TakeTensor();
   OwnedTensor TakeOptionalTensor();  // Null for None.
   std::vector<int64_t> TakeInts();
+  std::vector<bool> TakeBools();
   int64_t TakeInt() { return static_cast<int64_t>(*arguments_++); }
   bool TakeBool() { return (*arguments_++ & 0xff) != 0; }
 

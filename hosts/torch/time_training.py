@@ -26,7 +26,7 @@ Step = Callable[[], torch.Tensor]
 
 
 def make_step(model: torch.nn.Module, images: torch.Tensor, dtype: torch.dtype) -> Step:
-    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
     labels = torch.arange(len(images), device=images.device) % 1000
 
     def step() -> torch.Tensor:

@@ -182,11 +182,11 @@ def test_errors_name_their_cause(device):
 def test_obeys_the_switches_even_once_compiled(monkeypatch):
     policies = []
 
-    def spy(*arguments, kernel=pf._kernels._forward):
-        policies.append(arguments[-4:])
-        return kernel(*arguments)
+    def spy(for_float32, read=pf._kernels._policy):
+        policies.append(read(for_float32))
+        return policies[-1]
 
-    monkeypatch.setattr(pf._kernels, "_forward", spy)
+    monkeypatch.setattr(pf._kernels, "_policy", spy)
     monkeypatch.setattr(pf._kernels, "_workspace_limit", -1)
     x = torch.ones(1, 1, 3)
     compiled = torch.compile(pf.conv1d, backend="aot_eager", fullgraph=True)
@@ -210,6 +210,39 @@ def test_obeys_the_switches_even_once_compiled(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     torch.backends.cudnn.allow_tf32 = False
     assert policy() == (False, True, False, 100)
+
+
+def test_a_backward_pass_obeys_the_switches_of_its_own_time(gpu, problems):
+    x = torch.ones(8, 128, 32, 32, device=gpu, dtype=torch.float16)
+    w = torch.ones(128, 128, 3, 3, device=gpu, dtype=x.dtype, requires_grad=True)
+    y = pf.conv2d(x, w)
+    assert "workspace=0 " not in problems()[0]
+    pf.set_workspace_limit(0)
+    try:
+        y.backward(torch.ones_like(y))
+    finally:
+        pf.set_workspace_limit(None)
+    assert "workspace=0 " in problems()[0]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_stops_the_call(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pf._kernels, "_policy", interrupt)
+    with pytest.raises(RuntimeError, match="interrupted"):
+        pf.conv1d(torch.ones(1, 1, 3), torch.ones(1, 1, 3))
+
+
+@pytest.mark.xdist_group("compiler")
+def test_compiled_autograd_takes_an_eager_graph(device):
+    ours, theirs, tensors = make(LAYERS[1], device, channels_last=True)
+    loss = ours(*tensors).square().sum()
+    compiler = torch.compile(backend="aot_eager")
+    with torch._dynamo.compiled_autograd._enable(compiler):
+        loss.backward()
+    assert_close([t.grad for t in tensors], with_gradients(theirs, tensors)[1:])
 
 
 def test_compiles_whole_with_dynamic_shapes(device, problems):

@@ -31,6 +31,8 @@ def _is_ours(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
 
 
 def _per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
+    if type(value) is tuple and len(value) == rank:
+        return value
     values = tuple(value) if isinstance(value, tuple | list) else (value,)
     if len(values) == rank:
         return values
@@ -41,29 +43,26 @@ def _per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
 
 def _pads(
     padding: str | Sizes, w: Tensor, stride: Sequence[int], dilation: Sequence[int]
-) -> tuple[int, ...]:
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The heads and the tails."""
     if not isinstance(padding, str):
-        return _per_axis("padding", padding, len(stride)) * 2
+        pads = _per_axis("padding", padding, len(stride))
+        return pads, pads
     if padding == "valid":
-        return (0, 0) * len(stride)
+        return _pads(0, w, stride, dilation)
     if padding != "same":
         raise RuntimeError(f"padding is {padding!r}; expected 'valid' or 'same'")
     if any(step != 1 for step in stride):
         raise RuntimeError("padding='same' is not supported for strided convolutions")
     totals = [step * (size - 1) for step, size in zip(dilation, w.shape[2:])]
-    return *[total // 2 for total in totals], *[(total + 1) // 2 for total in totals]
-
-
-def _lies_channels_last(tensor: Tensor) -> bool:
-    """With one channel or one position, this follows how the strides were set."""
-    strides = tensor.stride()
-    return bool(strides[1] == 1 and strides[2] > 1)
+    heads = tuple(total // 2 for total in totals)
+    return heads, tuple((total + 1) // 2 for total in totals)
 
 
 def _lower(tensor: Any, dtype: torch.dtype) -> Any:
     if tensor is None or tensor.dtype == dtype:
         return tensor
-    return tensor.to(dtype) if tensor.dtype in _LOWERED_BY_AUTOCAST else tensor
+    return tensor.to(dtype=dtype) if tensor.dtype in _LOWERED_BY_AUTOCAST else tensor
 
 
 def _convolve(
@@ -91,17 +90,14 @@ def _convolve(
         x = x.unsqueeze(0)
     stride = _per_axis("stride", stride, rank)
     dilation = _per_axis("dilation", dilation, rank)
-    geometry = (
-        stride,
-        _pads(padding, w, stride, dilation),
-        dilation,
-        output_padding is not None,
-        _per_axis("output_padding", output_padding or 0, rank),
-        groups,
-        # As in PyTorch, either tensor asks for it, and 1D has no such format.
-        rank > 1 and (_lies_channels_last(x) or _lies_channels_last(w)),
+    transposed = output_padding is not None
+    extra = (0,) * rank
+    if transposed:
+        extra = _per_axis("output_padding", output_padding, rank)
+    heads, tails = _pads(padding, w, stride, dilation)
+    y: Tensor = _ops.convolve(
+        x, w, bias, stride, heads, tails, dilation, transposed, extra, groups
     )
-    y = _ops.convolve(x, w, bias, geometry)
     return y if batched else y.squeeze(0)
 
 

@@ -1,7 +1,10 @@
 """The operators portafilter::convolution and convolution_backward, and autograd.
 
-These name no policy, so a compiled graph obeys the switches of the moment. The C++
-kernels behind them, whose names start with an underscore, are told the policy.
+These name no policy, so a compiled graph obeys the switches of the moment.
+
+Their derivatives are in Python, which costs an eager training step more than a small
+layer takes. So eager calls go through ATen's convolution_overrideable where they can.
+It is there for other backends to implement, and autograd differentiates it in C++.
 """
 
 from collections.abc import Sequence
@@ -11,7 +14,8 @@ import torch
 from torch import Tensor
 
 from portafilter.torch import _kernels
-from portafilter.torch._kernels import Geometry
+
+_kernels.register()
 
 _GEOMETRY = (
     "int[] stride, int[] pads, int[] dilation, bool transposed, "
@@ -32,18 +36,23 @@ torch.library.define(
 )
 convolution = torch.ops.portafilter.convolution.default
 convolution_backward = torch.ops.portafilter.convolution_backward.default
+_overrideable = torch.ops.aten.convolution_overrideable.default
 
 
-def _run_forward(x: Tensor, w: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
-    return _kernels.forward(x, w, bias, geometry)
+def _lies_channels_last(tensor: Tensor) -> bool:
+    """As LiesChannelsLast in the kernels."""
+    strides = tensor.stride()
+    return bool(len(strides) > 3 and strides[1] == 1 and strides[2] > 1)
 
 
-def _run_backward(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Any:
-    return _kernels.backward(x, w, dy, rest[:_GEOMETRY_SIZE], rest[_GEOMETRY_SIZE:])
+def _wants_channels_last(x: Tensor, w: Tensor) -> bool:
+    return _lies_channels_last(x) or _lies_channels_last(w)
 
 
 def _empty(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
-    layout = _kernels.memory_format(len(shape) - 2, channels_last)
+    layout = torch.contiguous_format
+    if channels_last:
+        layout = torch.channels_last_3d if len(shape) == 5 else torch.channels_last
     return torch.empty(
         shape, dtype=like.dtype, device=like.device, memory_format=layout
     )
@@ -116,50 +125,41 @@ def _second_derivatives(
     return for_x, for_w, for_dy, *[None] * (_GEOMETRY_SIZE + 3)
 
 
-for _name, _run, _fake, _setup, _derivatives in (
-    ("convolution", _run_forward, _fake_forward, _save, _first_derivatives),
-    (
-        "convolution_backward",
-        _run_backward,
-        _fake_backward,
-        _save_for_second,
-        _second_derivatives,
-    ),
-):
-    torch.library.impl(f"portafilter::{_name}", ("cpu", "cuda"), _run)
-    torch.library.register_fake(f"portafilter::{_name}", _fake)
-    torch.library.register_fake(f"portafilter::_{_name}", _fake)
-    torch.library.register_autograd(
-        f"portafilter::{_name}", _derivatives, setup_context=_setup
-    )
+def _fake_overrideable_backward(dy: Tensor, x: Tensor, w: Tensor, *rest: Any) -> Any:
+    """For compiled autograd, which traces the backward pass of an eager graph."""
+    *geometry, wanted = rest
+    return _fake_backward(x, w, dy, *geometry, _wants_channels_last(x, w), *wanted)
 
 
-class _EagerConvolution(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
-    """Does what `convolution` does, without its trips between Python and C++."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry
-    ) -> Tensor:
-        ctx.save_for_backward(x, w)
-        ctx.geometry = geometry
-        return _kernels.forward(x, w, bias, geometry)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Any, ...]:
-        if torch.is_grad_enabled():
-            return _first_derivatives(ctx, dy)[:4]
-        x, w = ctx.saved_tensors
-        wanted = ctx.needs_input_grad[:3]
-        return *_kernels.backward(x, w, dy, ctx.geometry, wanted), None
+torch.library.register_fake(convolution, _fake_forward)
+torch.library.register_autograd(convolution, _first_derivatives, setup_context=_save)
+torch.library.register_fake(convolution_backward, _fake_backward)
+torch.library.register_autograd(
+    convolution_backward, _second_derivatives, setup_context=_save_for_second
+)
+torch.library.register_fake(
+    "aten::convolution_backward_overrideable",
+    _fake_overrideable_backward,
+    allow_override=True,
+)
 
 
-def convolve(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
-    y: Tensor
-    if torch.compiler.is_compiling():
-        y = convolution(x, w, bias, *geometry)
-    elif torch.is_grad_enabled():
-        y = _EagerConvolution.apply(x, w, bias, geometry)  # type: ignore[no-untyped-call,unused-ignore]
-    else:
-        y = _kernels.forward(x, w, bias, geometry)
-    return y
+def convolve(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    stride: tuple[int, ...],
+    heads: tuple[int, ...],
+    tails: tuple[int, ...],
+    *rest: Any,
+) -> Any:
+    """`rest` is dilation, transposed, output_padding and groups."""
+    try:
+        if not torch.compiler.is_compiling() and heads == tails:
+            return _overrideable(x, w, bias, stride, heads, *rest)
+        last = _wants_channels_last(x, w)
+        return convolution(x, w, bias, stride, heads + tails, *rest, last)
+    except RuntimeError as error:
+        if not str(error).startswith(("CUDA out of memory", "CPU out of memory")):
+            raise
+        raise torch.OutOfMemoryError(*error.args) from None
