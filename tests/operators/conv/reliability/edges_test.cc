@@ -119,7 +119,7 @@ TEST_F(ConvEdgesTest, AnEmptyOrFailedCallLeavesTheNextRight) {
 // Layers past 2^31 elements or bytes.
 class HugeConvTest : public GpuTest {
  protected:
-  static void Check(const std::string& layer) {
+  static void Check(const std::string& layer, const ConvPolicy& policy = {}) {
     constexpr size_t kSpareBytes = size_t{2} << 30;
     ASSERT_OK_AND_ASSIGN(const ConvProblem sizes,
                          ParseProblem("fprop " + layer));
@@ -130,7 +130,7 @@ class HugeConvTest : public GpuTest {
     size_t total = 0;
     ASSERT_OK(PF_CUDA(cudaMemGetInfo, &free, &total));
     if (free < needed) GTEST_SKIP() << "it needs " << FormatBytes(needed);
-    GpuConv conv({});
+    GpuConv conv(policy);
     for (const char* pass : kPasses) {
       EXPECT_OK(CheckProblem(StrCat(pass, " ", layer), conv));
     }
@@ -151,6 +151,12 @@ TEST_F(HugeConvTest, OneSample) {
 
 TEST_F(HugeConvTest, AVolume) {
   Check("bf16 nchw n1 c16 k16 i124x1282x722 o124x1280x720 f1x3x3");
+}
+
+// PyTorch avoids cuDNN 9.8 to 9.14 for it.
+TEST_F(HugeConvTest, AVolumeOnCudnnWithNoLimit) {
+  Check("bf16 nchw n1 c16 k16 i124x1282x722 o124x1280x720 f1x3x3",
+        {.workspace_limit = kNoLimit, .solver = "cudnn"});
 }
 
 TEST_F(HugeConvTest, AVolumeWithChannelsLast) {

@@ -1,13 +1,12 @@
-// Many threads, many runs and many shapes on one GPU.
+// Many threads and many shapes on one GPU.
 #include <algorithm>
-#include <latch>
-#include <thread>
 #include <vector>
 
 #include "core/cuda/cudnn_state.h"
 #include "core/cuda/stream.h"
 #include "tests/operators/conv/layer.h"
 #include "tests/operators/conv/reliability/gpu_job.h"
+#include "tests/operators/conv/reliability/threads.h"
 #include "tests/support/devices.h"
 #include "tests/support/status_matchers.h"
 
@@ -15,19 +14,6 @@ namespace portafilter {
 namespace {
 
 class ConvLoadTest : public GpuTest {};
-
-// Calls body(0) to body(count - 1), each on a new thread, all at once.
-template <typename Body>
-void OnThreads(int count, const Body& body) {
-  std::latch start(count);
-  std::vector<std::jthread> threads(count);
-  for (int index = 0; index < count; ++index) {
-    threads[index] = std::jthread([&, index] {
-      start.arrive_and_wait();
-      body(index);
-    });
-  }
-}
 
 // An FFT keeps its intermediate results in the workspace.
 GpuConv ConvWithWorkspace() {
@@ -66,30 +52,6 @@ TEST_F(ConvLoadTest, SixteenThreadsRunMixedShapesAndLeaveNoWorkspace) {
     EXPECT_GT((*CuDNNState::Get(0, 0))->workspace_bytes(), 0U);
   });
   EXPECT_EQ(CuDNNState::AllWorkspaceBytes(), before);
-}
-
-TEST_F(ConvLoadTest, AHundredDeterministicRunsGiveTheSameBits) {
-  for (const Layer& layer :
-       {SquareLayer(false, 8, 16, 20, 3),
-        SquareLayer(true, 4, 64, 14, 3, DataType::kFloat16, Order::kNhwc)}) {
-    Random random(1);
-    const ConvInputs inputs = RandomInputs(layer.Backward(), random);
-    const auto run = [&] {
-      return RunLayer(Device::Cuda(), layer, layer.Backward(), inputs,
-                      "deterministic=1");
-    };
-    const LayerRun first = run();
-    ASSERT_OK(first.status);
-    OnThreads(4, [&](int /*thread*/) {
-      for (int round = 0; round < 25; ++round) {
-        const LayerRun next = run();
-        ASSERT_OK(next.status);
-        ASSERT_TRUE(next.out == first.out && next.dw == first.dw &&
-                    next.db == first.db)
-            << layer.Backward();
-      }
-    });
-  }
 }
 
 TEST_F(ConvLoadTest, AGraphOutlivesTenThousandOtherShapesButTheirPlansDoNot) {
