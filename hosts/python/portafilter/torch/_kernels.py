@@ -48,15 +48,15 @@ def _policy(for_float32: bool) -> tuple[bool, bool, bool, int]:
     return search, deterministic, tensor_cores, _workspace_limit
 
 
-_SwitchReader = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_bool)
-
-
-@_SwitchReader
 def _read_switches(address: int, for_float32: bool) -> None:
     to = _Switches.from_address(address)
     policy = _policy(for_float32)
     to.search, to.deterministic, to.tensor_cores, to.workspace_limit = policy
     to.complete = True
+
+
+_SwitchReader = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_bool)
+_switch_reader = _SwitchReader(_read_switches)
 
 
 def register() -> None:
@@ -65,7 +65,7 @@ def register() -> None:
     _capi.declare(
         kernels.pf_torch_register, _capi.ErrorPointer, ctypes.c_int, _SwitchReader
     )
-    kernels.pf_torch_register(torch.version.cuda is not None, _read_switches)
+    kernels.pf_torch_register(torch.version.cuda is not None, _switch_reader)
 
 
 def set_workspace_limit(limit: int | None) -> None:
