@@ -104,6 +104,7 @@ def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], h
         srcs = [s + ".cc" if s in kernels else s for s in srcs],
         hdrs = hdrs,
         textual_hdrs = kernels,
+        tags = ["emulated"],
         copts = _EMULATED_COPTS,
         deps = deps + _emulated(kernel_deps) + ["//tests/emulator"],
         **kwargs
@@ -189,5 +190,6 @@ def pf_solver_test(name, srcs, kernel_deps, deps = []):
         name = name + "_emulated",
         srcs = srcs,
         size = "medium",
+        tags = ["emulated"],
         deps = deps + _emulated(kernel_deps) + ["//tests/support:emulated_rig"],
     )
