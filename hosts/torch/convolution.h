@@ -7,19 +7,9 @@
 #include <vector>
 
 #include "hosts/torch/operand.h"
+#include "hosts/torch/switches.h"
 
 namespace portafilter::torch {
-
-// PyTorch's settings, as Python writes them. _kernels.py has the same layout.
-struct Switches {
-  auto operator<=>(const Switches&) const = default;
-
-  int64_t workspace_limit = -1;
-  bool search = false;
-  bool deterministic = false;
-  bool tensor_cores = true;
-  bool complete = false;  // Set last, since Ctrl-C may cut Python short.
-};
 
 // All that the OperatorDef says, but for the kernel's size.
 struct ConvCall {

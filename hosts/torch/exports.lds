@@ -1,1 +1,1 @@
-{ global: pf_torch_register; local: *; };
+{ global: pf_torch_*; local: *; };

@@ -1,6 +1,5 @@
 // Registers the kernels with PyTorch's dispatcher, under two pairs of names.
 // portafilter/torch/_ops.py defines our pair, and says what the other is for.
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,10 +8,6 @@
 
 namespace portafilter::torch {
 namespace {
-
-// Only Python can read PyTorch's switches. Any thread may call it.
-using SwitchReader = void (*)(Switches* switches, bool for_float32);
-SwitchReader read_switches = nullptr;
 
 // X, the filter, and then the bias or dY.
 using Tensors = OwnedTensor[3];
@@ -49,10 +44,7 @@ std::vector<Operand> Run(ConvCall call, Tensors& tensors) {
     inputs.push_back(Operand(std::move(tensor), call.channels_last)
                          .Dense(call.channels_last));
   }
-  read_switches(&call.switches, inputs[0].view().dtype.bits == 32);
-  if (!call.switches.complete) {
-    throw std::runtime_error("interrupted while reading PyTorch's switches");
-  }
+  call.switches = ReadSwitches(inputs[0].view().dtype.bits == 32);
   return Convolve(std::move(call), inputs);
 }
 
@@ -122,10 +114,15 @@ Status Register(bool with_cuda) {
 // the reader, and repeat the first's result.
 extern "C" pf_error* pf_torch_register(
     int with_cuda, portafilter::torch::SwitchReader reader) {
-  portafilter::torch::read_switches = reader;
+  portafilter::torch::SetSwitchReader(reader);
   static const portafilter::Status status = portafilter::CatchExceptions(
       [&] { return portafilter::torch::Register(with_cuda != 0); });
   if (status.ok()) return nullptr;
   return pf_error_create(PF_ERROR_UNAVAILABLE,
                          std::string(status.message()).c_str());
+}
+
+// -1 for none.
+extern "C" void pf_torch_set_workspace_limit(int64_t bytes) {
+  portafilter::torch::SetWorkspaceLimit(bytes);
 }

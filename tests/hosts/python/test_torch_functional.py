@@ -179,37 +179,55 @@ def test_errors_name_their_cause(device):
 
 
 @pytest.mark.xdist_group("compiler")
-def test_obeys_the_switches_even_once_compiled(monkeypatch):
-    policies = []
+def test_reads_the_switches_even_once_compiled(monkeypatch):
+    seen = []
 
-    def spy(for_float32, read=pf._kernels._policy):
-        policies.append(read(for_float32))
-        return policies[-1]
+    def spy(read=pf._kernels._switches):
+        seen.append(read())
+        return seen[-1]
 
-    monkeypatch.setattr(pf._kernels, "_policy", spy)
-    monkeypatch.setattr(pf._kernels, "_workspace_limit", -1)
+    monkeypatch.setattr(pf._kernels, "_switches", spy)
     x = torch.ones(1, 1, 3)
     compiled = torch.compile(pf.conv1d, backend="aot_eager", fullgraph=True)
 
-    def policy():
+    def switches():
         pf.conv1d(x, x), compiled(x, x)
-        (only,) = {policies.pop(), policies.pop()}
+        (only,) = {seen.pop(), seen.pop()}
         return only
 
-    # search, deterministic, tensor cores, workspace limit
-    assert policy() == (False, False, False, -1)
+    # benchmark, deterministic, TF32
+    assert switches() == (False, False, False)
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
     torch.backends.cudnn.conv.fp32_precision = "tf32"
-    pf.set_workspace_limit(100)
-    assert policy() == (True, False, True, 100)
+    assert switches() == (True, False, True)
     torch.use_deterministic_algorithms(True)
     try:
-        assert policy() == (False, True, True, 100)
+        assert switches() == (True, True, True)
     finally:
         torch.use_deterministic_algorithms(False)
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     torch.backends.cudnn.allow_tf32 = False
-    assert policy() == (False, True, False, 100)
+    assert switches() == (True, True, False)
+
+
+# The two types' switches are read in different ways.
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_benchmark_searches_unless_deterministic(gpu, problems, monkeypatch, dtype):
+    def source(size):
+        x = torch.ones(1, 3, size, device=gpu, dtype=dtype)
+        pf.conv1d(x, x)
+        return problems()[0].split("source=")[1].split()[0]
+
+    assert source(101) == "rule"
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    assert source(102) == "search"
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert source(103) == "rule"
+    finally:
+        torch.use_deterministic_algorithms(False)
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    assert source(104) == "rule"
 
 
 def test_a_backward_pass_obeys_the_switches_of_its_own_time(gpu, problems):
@@ -227,10 +245,10 @@ def test_a_backward_pass_obeys_the_switches_of_its_own_time(gpu, problems):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_an_interrupt_stops_the_call(monkeypatch):
-    def interrupt(_):
+    def interrupt():
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(pf._kernels, "_policy", interrupt)
+    monkeypatch.setattr(pf._kernels, "_switches", interrupt)
     with pytest.raises(RuntimeError, match="interrupted"):
         pf.conv1d(torch.ones(1, 1, 3), torch.ones(1, 1, 3))
 

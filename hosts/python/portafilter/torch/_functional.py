@@ -12,8 +12,17 @@ from portafilter.torch import _ops
 Sizes = int | Sequence[int]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
-_LOWERED_BY_AUTOCAST = (torch.float32, torch.bfloat16, torch.float16)
-_FLOATS = (*_LOWERED_BY_AUTOCAST, torch.float64)
+_CASTS = {
+    torch.bfloat16: Tensor.bfloat16,
+    torch.float16: Tensor.half,
+    torch.float32: Tensor.float,
+}
+# By autocast's type, and then by a tensor's. It leaves float64 as it is.
+_AUTOCASTS = {
+    target: {source: cast for source in _CASTS if source != target}
+    for target, cast in _CASTS.items()
+}
+_FLOATS = (*_CASTS, torch.float64)
 
 
 def _is_ours(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
@@ -26,13 +35,11 @@ def _is_ours(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
         and x.dtype in _FLOATS
         and forward_ad._current_level < 0
         and not torch._C._are_functorch_transforms_active()
-        and not torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call,unused-ignore]
+        and torch._C._get_tracing_state() is None
     )
 
 
 def _per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
-    if type(value) is tuple and len(value) == rank:
-        return value
     values = tuple(value) if isinstance(value, tuple | list) else (value,)
     if len(values) == rank:
         return values
@@ -59,12 +66,6 @@ def _pads(
     return heads, tuple((total + 1) // 2 for total in totals)
 
 
-def _lower(tensor: Any, dtype: torch.dtype) -> Any:
-    if tensor is None or tensor.dtype == dtype:
-        return tensor
-    return tensor.to(dtype=dtype) if tensor.dtype in _LOWERED_BY_AUTOCAST else tensor
-
-
 def _convolve(
     rank: int,
     x: Tensor,
@@ -76,29 +77,41 @@ def _convolve(
     groups: int,
     output_padding: Sizes | None = None,
 ) -> Tensor:
-    batched = x.dim() == rank + 2
-    if w.dim() != rank + 2 or not (batched or x.dim() == rank + 1):
+    # Every step of a training loop pays for this function, so it makes no call that
+    # a module's usual arguments can do without.
+    axes = x.ndim
+    if w.ndim != rank + 2 or not rank < axes <= rank + 2:
         raise RuntimeError(
             f"a {rank}D convolution takes an input of {rank + 1} or {rank + 2} axes "
             f"and a weight of {rank + 2}, but got {list(x.shape)} and {list(w.shape)}"
         )
+    if axes == rank + 1:
+        rest = w, bias, stride, padding, dilation, groups, output_padding
+        return _convolve(rank, x.unsqueeze(0), *rest).squeeze(0)
     device_type = "cuda" if x.is_cuda else "cpu"
     if torch.is_autocast_enabled(device_type):
-        dtype = torch.get_autocast_dtype(device_type)
-        x, w, bias = _lower(x, dtype), _lower(w, dtype), _lower(bias, dtype)
-    if not batched:
-        x = x.unsqueeze(0)
-    stride = _per_axis("stride", stride, rank)
-    dilation = _per_axis("dilation", dilation, rank)
-    transposed = output_padding is not None
-    extra = (0,) * rank
-    if transposed:
+        casts = _AUTOCASTS.get(torch.get_autocast_dtype(device_type), {})
+        if cast := casts.get(x.dtype):
+            x = cast(x)
+        if cast := casts.get(w.dtype):
+            w = cast(w)
+        if bias is not None and (cast := casts.get(bias.dtype)):
+            bias = cast(bias)
+    if type(stride) is not tuple or len(stride) != rank:
+        stride = _per_axis("stride", stride, rank)
+    if type(dilation) is not tuple or len(dilation) != rank:
+        dilation = _per_axis("dilation", dilation, rank)
+    if type(padding) is tuple and len(padding) == rank:
+        heads = tails = padding
+    else:
+        heads, tails = _pads(padding, w, stride, dilation)
+    if output_padding is None:
+        others = dilation, False, (0,) * rank, groups
+    else:
         extra = _per_axis("output_padding", output_padding, rank)
-    heads, tails = _pads(padding, w, stride, dilation)
-    y: Tensor = _ops.convolve(
-        x, w, bias, stride, heads, tails, dilation, transposed, extra, groups
-    )
-    return y if batched else y.squeeze(0)
+        others = dilation, True, extra, groups
+    y: Tensor = _ops.convolve(x, w, bias, stride, heads, tails, others)
+    return y
 
 
 def conv1d(

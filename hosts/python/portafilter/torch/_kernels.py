@@ -29,43 +29,30 @@ def _check_pytorch() -> None:
         )
 
 
-class _Switches(ctypes.Structure):
-    _fields_ = (
-        ("workspace_limit", ctypes.c_int64),
-        ("search", ctypes.c_bool),
-        ("deterministic", ctypes.c_bool),
-        ("tensor_cores", ctypes.c_bool),
-        ("complete", ctypes.c_bool),
-    )
-
-
-def _policy(for_float32: bool) -> tuple[bool, bool, bool, int]:
-    """search, deterministic, tensor_cores and workspace_limit."""
+def _switches() -> tuple[bool, bool, bool]:
+    """benchmark, deterministic and TF32."""
     cudnn: Any = torch.backends.cudnn
     deterministic = cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
-    tensor_cores = not for_float32 or cudnn.conv.fp32_precision == "tf32"
-    search = cudnn.benchmark and not deterministic
-    return search, deterministic, tensor_cores, _workspace_limit
+    return cudnn.benchmark, deterministic, cudnn.conv.fp32_precision == "tf32"
 
 
-def _read_switches(address: int, for_float32: bool) -> None:
-    to = _Switches.from_address(address)
-    policy = _policy(for_float32)
-    to.search, to.deterministic, to.tensor_cores, to.workspace_limit = policy
-    to.complete = True
+def _write_switches(bits: Any) -> None:
+    benchmark, deterministic, tf32 = _switches()
+    bits[0] = 1 | benchmark << 1 | deterministic << 2 | tf32 << 3
 
 
-_SwitchReader = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_bool)
-_switch_reader = _SwitchReader(_read_switches)
+_SwitchReader = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_uint32))
+_switch_reader = _SwitchReader(_write_switches)
+_library = ctypes.CDLL(str(_capi.LIBRARIES / "libportafilter_torch.so"))
+_capi.declare(
+    _library.pf_torch_register, _capi.ErrorPointer, ctypes.c_int, _SwitchReader
+)
+_capi.declare(_library.pf_torch_set_workspace_limit, None, ctypes.c_int64)
 
 
 def register() -> None:
     _check_pytorch()
-    kernels = ctypes.CDLL(str(_capi.LIBRARIES / "libportafilter_torch.so"))
-    _capi.declare(
-        kernels.pf_torch_register, _capi.ErrorPointer, ctypes.c_int, _SwitchReader
-    )
-    kernels.pf_torch_register(torch.version.cuda is not None, _switch_reader)
+    _library.pf_torch_register(torch.version.cuda is not None, _switch_reader)
 
 
 def set_workspace_limit(limit: int | None) -> None:
@@ -74,6 +61,7 @@ def set_workspace_limit(limit: int | None) -> None:
     if limit is not None and not 0 <= operator.index(limit) < 2**63:
         raise ValueError(f"the limit is {limit}; expected a number of bytes, or None")
     _workspace_limit = _NO_LIMIT if limit is None else int(limit)
+    _library.pf_torch_set_workspace_limit(_workspace_limit)
 
 
 def get_workspace_limit() -> int | None:

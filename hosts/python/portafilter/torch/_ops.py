@@ -7,6 +7,7 @@ layer takes. So eager calls go through ATen's convolution_overrideable where the
 It is there for other backends to implement, and autograd differentiates it in C++.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +37,11 @@ torch.library.define(
 )
 convolution = torch.ops.portafilter.convolution.default
 convolution_backward = torch.ops.portafilter.convolution_backward.default
-_overrideable = torch.ops.aten.convolution_overrideable.default
+# Callers have ruled out tensor subclasses, so this skips the search for them.
+_overrideable = functools.partial(
+    torch._C._dispatch_call_boxed,
+    torch._C._dispatch_find_schema_or_throw("aten::convolution_overrideable", ""),
+)
 
 
 def _lies_channels_last(tensor: Tensor) -> bool:
@@ -151,7 +156,7 @@ def convolve(
     stride: tuple[int, ...],
     heads: tuple[int, ...],
     tails: tuple[int, ...],
-    *rest: Any,
+    rest: tuple[Any, ...],
 ) -> Any:
     """`rest` is dilation, transposed, output_padding and groups."""
     try:
