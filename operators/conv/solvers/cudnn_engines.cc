@@ -16,8 +16,8 @@ namespace {
 
 // Before an engine's name, for one that sums in float16.
 constexpr std::string_view kHalfPrefix = "f16/";
-// Before that, for one that does not promise to keep a NaN through an
-// activation. Only a search offers those, since it tests them for it.
+// Before that, for one that may hide a NaN or is sometimes inexact. Only a
+// search offers those, since it tests them.
 constexpr std::string_view kTestedPrefix = "tested/";
 // How much of a ranking to read: at first, and if that yields too few engines.
 constexpr int64_t kShortRanking = 6;
@@ -84,6 +84,25 @@ bool MayHideNan(const EngineNotes& notes, const ConvProblem& problem) {
          !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
 }
 
+// This depthwise engine is right for most sizes, and about 1% off for a few.
+bool IsSometimesInexact(int64_t index, const ConvProblem& problem) {
+  constexpr int64_t kDepthwiseFilterGradient = 61;
+  return problem.wgrad && index == kDepthwiseFilterGradient &&
+         SizeOf(problem.type) == 2;
+}
+
+// This engine keeps the whole output in float32, and its offsets into that wrap
+// at 2^32 bytes. cuDNN 9.14 is wrong there and 9.19 is right; PyTorch dates the
+// mending to 9.15.
+bool OverflowsItsSums(int64_t index, const ConvRequest& request) {
+  constexpr int64_t kSplitForward = 23;
+  constexpr size_t kMendedVersion = 91500;
+  const ConvProblem& problem = request.problem;
+  return request.cudnn_version < kMendedVersion && problem.fprop() &&
+         index == kSplitForward && SizeOf(problem.type) == 2 &&
+         problem.geometry.y_size() > int64_t{1} << 30;
+}
+
 Status CheckEngine(int64_t index, const EngineNotes& notes,
                    const ConvRequest& request) {
   const ConvPolicy& policy = request.policy;
@@ -103,6 +122,9 @@ Status CheckEngine(int64_t index, const EngineNotes& notes,
   }
   if (TransformLosesPrecision(index, notes, request.problem)) {
     return Unsupported("the engine's transform loses precision");
+  }
+  if (OverflowsItsSums(index, request)) {
+    return Unsupported("in this cuDNN the engine is wrong past 2^30 outputs");
   }
   // cuDNN 9.19 offers such engines, and they return wrong numbers.
   if (request.problem.wgrad && !HasEqualPads(request.problem.geometry) &&
@@ -168,6 +190,10 @@ class CandidateList {
     if (usable_ == 0 &&
         (!request_.problem.has_epilogue() || !request_.policy.solver.empty()))
       Add(*graph, prefix, CUDNN_HEUR_MODE_FALLBACK, kLongRanking);
+    if (request_.policy.search && IsLarge() &&
+        request_.problem.geometry.rank() == 1) {
+      AddThoseOfAColumn(compute_type, prefix);
+    }
   }
 
   StatusOr<std::vector<Candidate>> Take() {
@@ -178,10 +204,22 @@ class CandidateList {
   }
 
  private:
+  bool IsLarge() const {
+    return FloorMicroseconds(request_.problem) > kLargeMicroseconds;
+  }
+
   int MostUsable() const {
-    return FloorMicroseconds(request_.problem) > kLargeMicroseconds
-               ? kEnoughForLargeSearch
-               : kEnoughForSearch;
+    return IsLarge() ? kEnoughForLargeSearch : kEnoughForSearch;
+  }
+
+  // A signal is described as one row. For some long rows the heuristic leaves
+  // out the newest engines, which take them, and names them for a column.
+  void AddThoseOfAColumn(DataType compute_type, const std::string& prefix) {
+    ConvProblem column = request_.problem;
+    std::swap(column.geometry.axes[1], column.geometry.axes[2]);
+    const auto graph = DescribeGraph(column, compute_type, request_.cudnn);
+    usable_ = 0;
+    if (graph.ok()) Add(*graph, prefix, CUDNN_HEUR_MODE_A, kShortRanking * 2);
   }
 
   bool HasEnough() const {
@@ -196,8 +234,12 @@ class CandidateList {
       return;
     }
     for (const RankedEngine& engine : *engines) {
-      const bool needs_test = MayHideNan(engine.notes, request_.problem);
-      if (needs_test && !IsWorthTesting(engine.notes, request_)) continue;
+      const bool hides_nan = MayHideNan(engine.notes, request_.problem);
+      if (hides_nan && !IsWorthTesting(engine.notes, request_)) continue;
+      const bool needs_test =
+          hides_nan ||
+          IsSometimesInexact(engine.setting.index, request_.problem);
+      if (needs_test && !request_.policy.search) continue;
       const std::string config = StrCat(needs_test ? kTestedPrefix : "", prefix,
                                         ToString(engine.setting));
       if (usable_ == MostUsable()) return;
@@ -304,6 +346,9 @@ class CudnnEngines final : public ConvSolver {
     PF_RETURN_IF_ERROR(CheckEngine(setting.index, engine.notes, request));
     if (!tested && MayHideNan(engine.notes, problem)) {
       return Unsupported("the engine's activation may hide a NaN");
+    }
+    if (!tested && IsSometimesInexact(setting.index, problem)) {
+      return Unsupported("the engine is inexact for some sizes");
     }
     // Checked early, since building the plan may compile code.
     PF_RETURN_IF_ERROR(request.policy.CheckWorkspace(engine.workspace_bytes));

@@ -1,5 +1,7 @@
 // cuDNN ranks engines and builds plans for a GPU that is only described to it,
 // so selection runs here with the real solvers. Nothing is executed.
+#include <algorithm>
+
 #include "core/cuda/cudnn_library.h"
 #include "operators/conv/cudnn/dimensions.h"
 #include "operators/conv/cudnn/engine.h"
@@ -228,6 +230,65 @@ TEST_F(CudnnEnginesTest, NoBFloat16FilterGradientAddsItsPartsUpInPlace) {
     ++refused;
   }
   if (refused == 0) GTEST_SKIP() << "this cuDNN offers no such engine";
+}
+
+TEST_F(CudnnEnginesTest, OnlyAnOldCudnnsSplitEngineIsBarredPast2To30Outputs) {
+  const auto replay = [](int depth, size_t version, const char* engine) {
+    return ConvPlanner(GpuSolvers())
+        .Replay(
+            {*ParseProblem(StrCat("fprop bf16 nchw n1 c16 k16 i", depth,
+                                  "x1282x722 o", depth, "x1280x720 f1x3x3")),
+             {.workspace_limit = kNoLimit},
+             H100(),
+             version},
+            {"cudnn", engine})
+        .status();
+  };
+  const char* split = "e23/2=8/12=1/13=1/14=4/15=0/17=8/18=0/23=0";
+  EXPECT_ERROR(replay(76, 91400, split), "past 2^30 outputs");
+  EXPECT_OK(replay(72, 91400, split));
+  EXPECT_OK(replay(76, 91900, split));
+  EXPECT_OK(replay(76, 91400, "e22/2=2/13=0/14=3/18=1/23=0"));
+}
+
+// It gave 510 for 516.07 on this problem.
+TEST_F(CudnnEnginesTest, OnlyASearchGetsTheInexactDepthwiseEngine) {
+  for (const bool search : {false, true}) {
+    ASSERT_OK_AND_ASSIGN(
+        const auto candidates,
+        CudnnEnginesSolver().Candidates(
+            {*ParseProblem(
+                 "wgrad f16 nhwc n58 c176 k176 g176 i73x78 o73x78 f5x5 p2x2"),
+             {.search = search, .workspace_limit = kNoLimit},
+             H100()}));
+    bool tested = false;
+    for (const Candidate& candidate : candidates) {
+      EXPECT_FALSE(candidate.config.starts_with("e61/")) << candidate.config;
+      tested = tested || candidate.config.starts_with("tested/e61/");
+    }
+    EXPECT_EQ(tested, search);
+  }
+}
+
+TEST_F(CudnnEnginesTest, ASearchOfALongSignalGetsTheEnginesOfAColumn) {
+  const ConvRequest request = {
+      *ParseProblem("fprop f16 nhwc n21 c960 k1600 i2334 o1167 f5 s2 p2"),
+      {.search = true, .workspace_limit = kNoLimit},
+      H100()};
+  const std::string best_for_column =
+      ToString(RankEngines(*DescribeGraph(
+                               *ParseProblem("fprop f16 nhwc n21 c960 k1600 "
+                                             "i2334x1 o1167x1 f5x1 s2x1 p2x0"),
+                               DataType::kFloat32, nullptr),
+                           CUDNN_HEUR_MODE_A, 1)
+                   ->front()
+                   .setting);
+  ASSERT_OK_AND_ASSIGN(const auto candidates,
+                       CudnnEnginesSolver().Candidates(request));
+  EXPECT_EQ(std::ranges::count(candidates, best_for_column, &Candidate::config),
+            1);
+  EXPECT_OK(
+      ConvPlanner(GpuSolvers()).Replay(request, {"cudnn", best_for_column}));
 }
 
 TEST_F(CudnnEnginesTest, Float16ComputeComesFirstWhenAsked) {
