@@ -39,12 +39,8 @@ def _conv_forward(self: Any, input: Tensor) -> Any:
     if self.padding_mode != "zeros":
         sizes, padding = self._reversed_padding_repeated_twice, 0
         input = torch.nn.functional.pad(input, sizes, self.padding_mode)
-    # Module.__getattr__ is slow. Pruning and parametrizations take names out of here.
-    own = self._parameters
-    weight = own["weight"] if "weight" in own else self.weight
-    bias = own["bias"] if "bias" in own else self.bias
     return self._convolve(
-        input, weight, bias, self.stride, padding, self.dilation, self.groups
+        input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
     )
 
 
