@@ -25,12 +25,15 @@ constexpr size_t kLeastTimed = 3;
 // A solver whose first few candidates are this far behind is given up.
 constexpr int kTriesBeforeGivingUp = 3;
 constexpr double kHopelessRatio = 2.5;
-// Candidates this near the best are timed again, side by side.
-constexpr double kCloseRatio = 1.08;
-constexpr size_t kMaxFinalists = 4;
 // Or its very first, if that is this far behind and costly to try again.
 constexpr double kOutclassedRatio = 8;
 constexpr double kCostlyMicroseconds = 2000;
+// Candidates this near the best are timed again, side by side, and keep the
+// better time. A card at its power limit slows by a third, now and then.
+constexpr double kCloseRatio = 1.4;
+constexpr size_t kMaxFinalists = 8;
+// So many, even with no time left.
+constexpr size_t kLeastFinalists = 3;
 
 // Enough runs to fill about two milliseconds.
 int RunsFor(double microseconds) {
@@ -109,16 +112,16 @@ class ConvSearch::Contest {
       ++close;
     }
     finishers_.resize(close);
-    if (close > 1) {
-      for (Finisher& finalist : finishers_) {
-        const auto again =
-            trial_.Microseconds(finalist.chosen.plan, RunsFor(best_));
-        if (again.ok()) {
-          finalist.microseconds = (finalist.microseconds + *again) / 2;
-        }
+    for (size_t i = 0; i < close && close > 1; ++i) {
+      if (i >= kLeastFinalists && SecondsLeft() < 0) break;
+      Finisher& finalist = finishers_[i];
+      const auto again =
+          trial_.Microseconds(finalist.chosen.plan, RunsFor(best_));
+      if (again.ok()) {
+        finalist.microseconds = std::min(finalist.microseconds, *again);
       }
-      Rank();
     }
+    Rank();
     return std::move(finishers_.front().chosen);
   }
 

@@ -26,6 +26,7 @@ struct Engine {
   bool wrong = false;
   Status building;
   Status running;
+  int slow_timings = 0;  // So many, at first, meet a throttled card.
 };
 
 // A fake plan reports its engine through the output pointer.
@@ -85,6 +86,7 @@ class FakeLab final : public ConvLab {
   double seconds_to_verify = 0;
   double clock = 0;
   int verified = 0;
+  std::map<const Engine*, int> timings;
 
  private:
   class Trial final : public ConvTrial {
@@ -99,7 +101,9 @@ class FakeLab final : public ConvLab {
                                          : OkStatus();
     }
     StatusOr<double> Microseconds(const ConvPlan& plan, int /*runs*/) override {
-      return EngineThatRuns(plan)->microseconds;
+      const Engine* engine = EngineThatRuns(plan);
+      const bool slowed = engine->slow_timings > lab_.timings[engine]++;
+      return engine->microseconds * (slowed ? 1.35 : 1);
     }
 
    private:
@@ -283,6 +287,11 @@ TEST_F(SelectorTest, ASearchKeepsItsBudget) {
   ASSERT_OK(Select(Search()));
   EXPECT_GT(lab_.clock, 1);
   EXPECT_LE(lab_.clock, 2);
+}
+
+TEST_F(SelectorTest, AnEngineThatMetAThrottledCardIsTimedAgain) {
+  library_.engines["e1"] = {.microseconds = 48, .slow_timings = 2};
+  EXPECT_EQ(Decide(Search()), "library:e1 by search");
 }
 
 TEST_F(SelectorTest, ASolverThatStartsFarBehindIsGivenUp) {
