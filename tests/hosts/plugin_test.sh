@@ -15,8 +15,9 @@ expect exports "$declared" "$exported"
 
 needed=$(readelf -d "$library" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
 allowed='c|m|dl|rt|pthread|gcc_s|stdc\+\+'
-# Only --config=asan sets this.
+# Only the sanitizers' configurations set these.
 [[ -z ${ASAN_OPTIONS:-} ]] || allowed+='|asan|ubsan'
+[[ -z ${TSAN_OPTIONS:-} ]] || allowed+='|tsan'
 expect "needed libraries" "" "$(grep -vE "^(lib($allowed)\.|ld-)" <<<"$needed")"
 
 expect "output of the C host" "4 7 0 8" "$("$c_host" "$library" 2>&1)"
