@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--type", choices=TYPES, default="bf16", help="by autocast")
     parser.add_argument("--format", choices=FORMATS, default="nhwc")
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=9)
     parser.add_argument(
         "--search",
         action=argparse.BooleanOptionalAction,

@@ -87,7 +87,7 @@ def main() -> None:
         table = profile(options.portafilter, folder, task, batch)
         (folder / f"{task}-{batch}.txt").write_text(table)
         figures = [
-            re.findall(pattern, table)[-1]
+            "".join(re.findall(pattern, table))
             for pattern in (r"net: (\S+)", r"floor (\S+) ms", r"Activations: (.*)")
         ]
         print(",".join([model, task, batch, *figures]), flush=True)
