@@ -90,12 +90,13 @@ def test_bazel_resolves_the_repository(bazel):
 
 
 # As another repository's files, the sources have other paths and miss the cache.
-@pytest.mark.skipif(
-    os.environ.get("PORTAFILTER_SLOW_TESTS") != "1",
-    reason="it compiles the library again; set PORTAFILTER_SLOW_TESTS=1",
-)
+# So this builds as little as it can, and quickly.
 def test_bazel_builds_the_repository(bazel):
-    assert bazel("run", "//:from_source") == CPP_HOST_PRINTS
+    quickly = [
+        "--repo_env=PORTAFILTER_CUDA=off",
+        "--per_file_copt=external/portafilter/@-O0",
+    ]
+    assert bazel("run", *quickly, "//:from_source") == CPP_HOST_PRINTS
 
 
 def test_pip_installs_from_git(tmp_path):
