@@ -29,7 +29,7 @@ constexpr double kHopelessRatio = 2.5;
 constexpr double kOutclassedRatio = 8;
 constexpr double kCostlyMicroseconds = 2000;
 // Candidates this near the best are timed again, side by side, and keep the
-// better time. A card at its power limit slows by a third, now and then.
+// better time. Under load, a kernel takes a third longer now and then.
 constexpr double kCloseRatio = 1.4;
 constexpr size_t kMaxFinalists = 8;
 // So many, even with no time left.
