@@ -91,9 +91,9 @@ bool IsSometimesInexact(int64_t index, const ConvProblem& problem) {
          SizeOf(problem.type) == 2;
 }
 
-// This engine keeps the whole output in float32, and its offsets into that wrap
-// at 2^32 bytes. cuDNN 9.14 is wrong there and 9.19 is right; PyTorch dates the
-// mending to 9.15.
+// This engine's workspace holds a float32 for each output, and it goes wrong as
+// that passes 2^32 bytes. So it is in cuDNN 9.14, the last version that PyTorch
+// avoids for such layers, and not in 9.19.
 bool OverflowsItsSums(int64_t index, const ConvRequest& request) {
   constexpr int64_t kSplitForward = 23;
   constexpr size_t kMendedVersion = 91500;

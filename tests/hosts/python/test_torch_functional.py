@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import portafilter
 import portafilter.torch as pf
@@ -133,6 +134,25 @@ def test_autocast(device, dtype):
         assert ours(*[t.double() for t in tensors]).dtype == torch.float64
     assert_close(y, ours(*[t.to(dtype) for t in tensors]))
     assert torch.autograd.grad(y.sum(), tensors[1])[0].dtype == torch.float32
+
+
+@pytest.mark.xdist_group("compiler")
+def test_autocast_compiles_whole():
+    ours, _, tensors = make(LAYERS[1], "cpu", dtype=torch.float32)
+    compiled = torch.compile(ours, backend="aot_eager", fullgraph=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        y, expected = compiled(*tensors), ours(*tensors)
+    assert y.dtype == torch.bfloat16
+    assert_close(y, expected)
+
+
+def test_a_checkpointed_layer_has_the_same_gradients():
+    ours, theirs, tensors = make(LAYERS[5], "cpu")
+
+    def checkpointed(*tensors):
+        return checkpoint(ours, *tensors, use_reentrant=False)
+
+    assert_close(with_gradients(checkpointed, tensors), with_gradients(theirs, tensors))
 
 
 def test_leaves_to_pytorch_what_only_it_knows(problems):
