@@ -27,33 +27,30 @@ using Kernel = void (*)(StackValue* stack, uint64_t inputs, uint64_t outputs);
 
 // Name, then parameters. Each returns 0 on success, except those that return a
 // constant: the dtypes and device types.
-#define PF_FOR_EACH_TORCH_FUNCTION(X)                                     \
-  X(aoti_torch_library_init_fragment, const char*, const char*, uint32_t, \
-    LibraryObject**)                                                      \
-  X(aoti_torch_library_init_impl, const char*, const char*, const char*,  \
-    uint32_t, LibraryObject**)                                            \
-  X(aoti_torch_library_def, LibraryObject*, const char*)                  \
-  X(torch_library_impl, LibraryObject*, const char*, Kernel, uint64_t)    \
-  X(torch_list_size, ListObject*, size_t*)                                \
-  X(torch_list_get_item, ListObject*, size_t, StackValue*)                \
-  X(torch_delete_list, ListObject*)                                       \
-  X(aoti_torch_delete_tensor_object, TensorObject*)                       \
-  X(aoti_torch_new_uninitialized_tensor, TensorObject**)                  \
-  X(aoti_torch_empty_strided, int64_t, const int64_t*, const int64_t*,    \
-    int32_t, int32_t, int32_t, TensorObject**)                            \
-  X(aoti_torch_copy_, TensorObject*, TensorObject*, int32_t)              \
-  X(torch_get_const_data_ptr, TensorObject*, const void**)                \
-  X(aoti_torch_get_dim, TensorObject*, int64_t*)                          \
-  X(aoti_torch_get_sizes, TensorObject*, int64_t**)                       \
-  X(aoti_torch_get_strides, TensorObject*, int64_t**)                     \
-  X(aoti_torch_get_dtype, TensorObject*, int32_t*)                        \
-  X(aoti_torch_get_device_type, TensorObject*, int32_t*)                  \
-  X(aoti_torch_get_device_index, TensorObject*, int32_t*)                 \
-  X(aoti_torch_dtype_float16)                                             \
-  X(aoti_torch_dtype_bfloat16)                                            \
-  X(aoti_torch_dtype_float32)                                             \
-  X(aoti_torch_dtype_float64)                                             \
-  X(aoti_torch_device_type_cpu)                                           \
+#define PF_FOR_EACH_TORCH_FUNCTION(X)                                    \
+  X(aoti_torch_library_init_impl, const char*, const char*, const char*, \
+    uint32_t, LibraryObject**)                                           \
+  X(torch_library_impl, LibraryObject*, const char*, Kernel, uint64_t)   \
+  X(torch_list_size, ListObject*, size_t*)                               \
+  X(torch_list_get_item, ListObject*, size_t, StackValue*)               \
+  X(torch_delete_list, ListObject*)                                      \
+  X(aoti_torch_delete_tensor_object, TensorObject*)                      \
+  X(aoti_torch_new_uninitialized_tensor, TensorObject**)                 \
+  X(aoti_torch_empty_strided, int64_t, const int64_t*, const int64_t*,   \
+    int32_t, int32_t, int32_t, TensorObject**)                           \
+  X(aoti_torch_copy_, TensorObject*, TensorObject*, int32_t)             \
+  X(torch_get_const_data_ptr, TensorObject*, const void**)               \
+  X(aoti_torch_get_dim, TensorObject*, int64_t*)                         \
+  X(aoti_torch_get_sizes, TensorObject*, int64_t**)                      \
+  X(aoti_torch_get_strides, TensorObject*, int64_t**)                    \
+  X(aoti_torch_get_dtype, TensorObject*, int32_t*)                       \
+  X(aoti_torch_get_device_type, TensorObject*, int32_t*)                 \
+  X(aoti_torch_get_device_index, TensorObject*, int32_t*)                \
+  X(aoti_torch_dtype_float16)                                            \
+  X(aoti_torch_dtype_bfloat16)                                           \
+  X(aoti_torch_dtype_float32)                                            \
+  X(aoti_torch_dtype_float64)                                            \
+  X(aoti_torch_device_type_cpu)                                          \
   X(aoti_torch_device_type_cuda)
 
 #define PF_FOR_EACH_TORCH_CUDA_FUNCTION(X)                         \
