@@ -1,15 +1,14 @@
 """The rules that Portafilter's BUILD files use."""
 
-load("@cuda//:defs.bzl", "HAVE_CUDA")
+load("@cuda//:defs.bzl", "HAVE_CUDA", "WARNINGS_ARE_ERRORS")
 load(":nvcc.bzl", "nvcc_objects")
 
 # Per target, so that dependencies do not inherit them.
 COPTS = [
     "-Wall",
     "-Wextra",
-    "-Werror",
     "-Wno-missing-field-initializers",
-]
+] + (["-Werror"] if WARNINGS_ARE_ERRORS else [])
 
 # For target_compatible_with: such a target is skipped without a toolkit.
 NEEDS_CUDA = [] if HAVE_CUDA else ["@platforms//:incompatible"]

@@ -1,21 +1,20 @@
 """Compiles .cu files to position-independent objects."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-load("@cuda//:defs.bzl", "NVCC")
+load("@cuda//:defs.bzl", "CUDA_ARCHITECTURES", "NVCC", "WARNINGS_ARE_ERRORS")
 
 _FLAGS = [
     "-std=c++20",
     "-O3",
     "-I.",
     "--expt-relaxed-constexpr",
-    "-Werror=all-warnings",
-    "-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra,-Werror,-Wno-missing-field-initializers",
+    "-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra,-Wno-missing-field-initializers",
     "-Xfatbin=-compress-all",
-]
+] + (["-Werror=all-warnings", "-Xcompiler=-Werror"] if WARNINGS_ARE_ERRORS else [])
 
 # One PTX serves both cards, which halves the compiler's work, and it lets the
 # driver build the kernels for later ones.
-_ARCHITECTURES = ["-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]"]
+_ARCHITECTURES = ["-gencode=arch=compute_80,code=[%s,compute_80]" % ",".join(["sm_" + a for a in CUDA_ARCHITECTURES])]
 
 # Warpgroup instructions exist on this one architecture, and on no later one.
 _HOPPER = ["-gencode=arch=compute_90a,code=sm_90a"]
@@ -39,7 +38,7 @@ def _nvcc_objects(ctx):
             inputs = depset([source] + ctx.files.hdrs + ctx.files._compiler, transitive = [headers.headers]),
             outputs = [output],
             mnemonic = "Nvcc",
-            progress_message = "Compiling %{input} with nvcc",
+            progress_message = "Compiling %s with nvcc" % source.short_path,
             use_default_shell_env = True,
         )
         objects.append(output)
