@@ -1,11 +1,13 @@
 #include "operators/conv/gpu_conv.h"
 
 #include <atomic>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
 #include "core/cuda/capture.h"
 #include "core/cuda/cudnn_state.h"
+#include "core/log.h"
 #include "core/thread_owned.h"
 #include "glog/logging.h"
 #include "operators/conv/plan_cache.h"
@@ -28,7 +30,10 @@ uint64_t ThisThread() {
 // Plans of an earlier epoch are dropped.
 std::atomic<uint64_t> plan_epoch = 0;
 
+thread_local bool this_thread_has_plans = false;
+
 PlanCache& PlansOfThisThread(uint64_t epoch) {
+  this_thread_has_plans = true;
   thread_local ThreadOwned<PlanCache> cache(kPlansPerThread);
   thread_local uint64_t cache_epoch = epoch;
   if (std::exchange(cache_epoch, epoch) != epoch) {
@@ -38,12 +43,36 @@ PlanCache& PlansOfThisThread(uint64_t epoch) {
   return *cache;
 }
 
+bool ChecksPlans() {
+  const char* value = std::getenv("PORTAFILTER_CHECK_PLANS");
+  const std::string word = ToLower(value == nullptr ? "" : value);
+  if (word == "off" || word == "0") return false;
+  if (!word.empty() && word != "on" && word != "1") {
+    WarnOnce(StrCat("PORTAFILTER_CHECK_PLANS is '", value,
+                    "'; expected on or off. Plans are checked"));
+  }
+  return true;
+}
+
+// A capture allows no waiting, so it allows no check.
+class NoLabInCapture final : public ConvLab {
+ public:
+  StatusOr<std::unique_ptr<ConvTrial>> Prepare(
+      const ConvRequest& /*request*/) override {
+    return Unavailable(
+        "the stream is being captured. Run it once before the capture");
+  }
+  double Seconds() override { return 0; }
+};
+
 // None is ever destroyed, since its plans may live on in CUDA graphs.
 ConvSelector* SelectorWith(const std::string& tuning_file) {
   static auto* const mutex = new std::mutex;
   static auto* const selectors = new std::map<std::string, ConvSelector>;
   const std::lock_guard lock(*mutex);
-  return &selectors->try_emplace(tuning_file, GpuSolvers(), tuning_file)
+  return &selectors
+              ->try_emplace(tuning_file, GpuSolvers(), tuning_file,
+                            ChecksPlans())
               .first->second;
 }
 
@@ -56,6 +85,7 @@ void Log(const ConvProblem& problem, const Selection& selection, bool hit) {
   VLOG(1) << problem << " | solver=" << selection.choice
           << " workspace=" << selection.plan.workspace_bytes
           << " source=" << selection.source
+          << (selection.checked ? "" : " unchecked")
           << " cache=" << (hit ? "hit" : "miss");
 }
 
@@ -69,7 +99,9 @@ void SetGpuTuningFile(const std::string& path) {
 }
 
 void DropGpuPlans() {
-  if (QueryCuda().ok()) PlansOfThisThread(++plan_epoch);
+  const uint64_t epoch = ++plan_epoch;
+  // Any CUDA call starts the driver, which a process that forks must not.
+  if (this_thread_has_plans) PlansOfThisThread(epoch);
 }
 
 StatusOr<ConvRequest> GpuConv::RequestFor(const Context& context,
@@ -87,7 +119,9 @@ StatusOr<Selection> GpuConv::SelectWithinMemory(const Context& context,
                                                 bool capturing) const {
   PF_ASSIGN_OR_RETURN(CuDNNState * state,
                       CuDNNState::Get(context.device.index, cudnn_state_));
-  GpuLab lab(context);
+  GpuLab gpu_lab(context);
+  NoLabInCapture no_lab;
+  ConvLab& lab = capturing ? static_cast<ConvLab&>(no_lab) : gpu_lab;
   while (true) {
     PF_ASSIGN_OR_RETURN(Selection selection,
                         GpuSelector().Select(request, lab));
@@ -109,10 +143,18 @@ StatusOr<std::shared_ptr<const Selection>> GpuConv::Find(
   const uint64_t epoch = plan_epoch;
   PlanCache& cache = PlansOfThisThread(epoch);
   PlanKey key = {problem, policy_, context.device.index, cudnn_state_};
-  std::shared_ptr<const Selection> selection = cache.Find(key);
-  if (selection == nullptr && capturing && policy_.search) {
+  const auto look_up = [&] {
+    auto found = cache.Find(key);
+    return found == nullptr || found->is_outdated() ? nullptr : found;
+  };
+  std::shared_ptr<const Selection> selection = look_up();
+  // A capture puts off the search and the check. What it gets instead has a key
+  // of its own, so that the next call that is not captured makes them up.
+  if (selection == nullptr && capturing) {
     key.policy.search = false;
-    selection = cache.Find(key);
+    selection = look_up();
+    key.in_capture = true;
+    if (selection == nullptr) selection = look_up();
   }
   const bool hit = selection != nullptr;
   if (!hit) {
@@ -125,8 +167,7 @@ StatusOr<std::shared_ptr<const Selection>> GpuConv::Find(
     cache.Insert(key, selection);
   }
   Log(problem, *selection, hit);
-  // A search that a capture put off is still to come.
-  if (key.policy == policy_) {
+  if (!key.in_capture) {
     last_ = {ThisThread(), epoch, context.device.index, problem, selection};
   }
   return selection;
@@ -148,7 +189,7 @@ Status GpuConv::Queue(const Context& context, const ConvProblem& problem,
       last_.device == context.device.index && last_.problem == problem) {
     selection = last_.selection.lock();
   }
-  if (selection != nullptr) {
+  if (selection != nullptr && !selection->is_outdated()) {
     Log(problem, *selection, /*hit=*/true);
   } else {
     PF_ASSIGN_OR_RETURN(selection, Find(context, problem, capture.active()));

@@ -32,11 +32,11 @@ class GpuConv {
       : policy_(std::move(policy)), cudnn_state_(cudnn_state) {}
 
   // Once a problem has run, this neither allocates nor waits. It may be
-  // captured in a CUDA graph, and then never searches.
+  // captured in a CUDA graph, and then neither searches nor checks a plan.
   Status Run(const Context& context, const ConvProblem& problem,
              const ConvBuffers& buffers);
 
-  // The plan that Run would use. Searches if the policy says so.
+  // The plan that Run would use, checked. Searches if the policy says so.
   StatusOr<std::shared_ptr<const Selection>> Prepare(
       const Context& context, const ConvProblem& problem);
 

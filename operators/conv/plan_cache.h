@@ -23,6 +23,7 @@ struct PlanKey {
   ConvPolicy policy;
   int device = 0;
   int cudnn_state = 0;
+  bool in_capture = false;
 };
 
 // Drops the least recently used plan when it is full.

@@ -1,6 +1,16 @@
 #include "operators/conv/policy.h"
 
+#include <cstdlib>
+
 namespace portafilter {
+namespace {
+
+bool Tf32IsOverridden() {
+  const char* value = std::getenv("NVIDIA_TF32_OVERRIDE");
+  return value != nullptr && std::string_view(value) == "0";
+}
+
+}  // namespace
 
 CudnnPass CudnnPassOf(const ConvProblem& problem) {
   if (problem.wgrad) return kWgrad;
@@ -21,6 +31,17 @@ std::span<const std::string_view> AlgorithmNames(CudnnPass pass) {
   if (pass == kFprop) return kForward;
   if (pass == kWgrad) return kFilter;
   return kData;
+}
+
+std::span<const std::string_view> SolverNames() {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"bias_gradient",  "depthwise_line", "depthwise_strip",  "depthwise_band",
+       "depthwise_nhwc", "via_nchw",       "narrow_groups",    "few_channels",
+       "thin_pointwise", "warpgroup",      "patches",          "via_nhwc",
+       "batch_split",    "split",          "pointwise",        "cudnn",
+       "epilogue",       "cudnn_numbered", "explicit_padding", "realign",
+       "direct"});
+  return kNames;
 }
 
 Status ConvPolicy::CheckWorkspace(size_t bytes) const {
@@ -46,6 +67,9 @@ ConvPolicy ConvPolicy::For(const ConvProblem& problem) const {
     policy.solver.clear();
   }
   if (problem.type != DataType::kFloat16) policy.float16_compute = false;
+  if (problem.type == DataType::kFloat32 && Tf32IsOverridden()) {
+    policy.tensor_cores = false;
+  }
   if (deterministic || problem.geometry.empty()) policy.search = false;
   return policy;
 }

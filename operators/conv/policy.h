@@ -23,6 +23,9 @@ CudnnPass CudnnPassOf(const ConvProblem& problem);
 // The names of a pass's numbered algorithms, by number.
 std::span<const std::string_view> AlgorithmNames(CudnnPass pass);
 
+// What `solver` may name. The CPU has none of them, but checks the name too.
+std::span<const std::string_view> SolverNames();
+
 inline constexpr int kNotForced = -1;
 inline constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
 inline constexpr size_t kDefaultWorkspaceLimit = size_t{64} << 20;
@@ -44,7 +47,7 @@ struct ConvPolicy {
   Status CheckWorkspace(size_t bytes) const;
 
   // Drops what cannot matter to `problem`, so that equal requests compare
-  // equal.
+  // equal. Also heeds NVIDIA_TF32_OVERRIDE=0, as NVIDIA's libraries do.
   ConvPolicy For(const ConvProblem& problem) const;
 
   bool operator==(const ConvPolicy&) const = default;

@@ -131,6 +131,11 @@ StatusOr<ConvPolicy> ParsePolicy(const Arguments& args) {
         "'deterministic' and 'exhaustive_search' exclude each other: timing "
         "may pick another engine on each run");
   }
+  if (!policy.solver.empty() &&
+      std::ranges::count(SolverNames(), policy.solver) == 0) {
+    return InvalidArgument("there is no solver '", policy.solver,
+                           "'; expected one of ", StrJoin(SolverNames(), ", "));
+  }
   const int64_t limit = args.Int("ws_nbytes_limit");
   if (limit < -1) {
     return InvalidArgument("'ws_nbytes_limit' is ", limit,

@@ -26,6 +26,8 @@ struct ConvRequest {
   GpuInfo gpu;
   size_t cudnn_version = 0;
   cudnnContext* cudnn = nullptr;  // The calling thread's handle.
+  // The likeliest candidates have failed, so a longer list is worth its time.
+  bool wants_more_candidates = false;
 };
 
 inline constexpr size_t kWorkspaceAlignment = 256;

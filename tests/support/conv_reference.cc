@@ -182,7 +182,7 @@ double ConvTolerance(DataType type, bool tensor_cores) {
     case DataType::kFloat64:
       return 1e-13;
     case DataType::kFloat32:
-      // TF32 may truncate each factor to 11 bits.
+      // TF32 keeps 11 bits of each factor.
       return tensor_cores ? 0x1p-8 : 2e-5;
     default:
       return 4 * UnitRoundoff(type);

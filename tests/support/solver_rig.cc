@@ -78,7 +78,27 @@ struct Case {
   ConvInputs inputs;
   ExpectedResults expected;
   bool has_nan = false;
+  double tolerance = 0;  // Zero for the type's usual one.
 };
+
+// Those that docs/tuning.md marks, which multiply by padded zeros, and those
+// that leave the convolution to any other solver.
+bool MaySpreadNan(const ConvSolver& solver) {
+  constexpr std::string_view kMarked[] = {"depthwise_line", "depthwise_strip",
+                                          "depthwise_band", "narrow_groups",
+                                          "few_channels",   "warpgroup"};
+  return std::ranges::count(kMarked, solver.name()) > 0 ||
+         (solver.role() != ConvSolver::Role::kKernel &&
+          solver.role() != ConvSolver::Role::kLastResort);
+}
+
+// Rounding to TF32 moves these values by 2^-16, and truncating by 2^-11.
+Case JustBelowOne(const ConvProblem& problem, ConvInputs inputs) {
+  for (Values* values : {&inputs.x, &inputs.w, &inputs.y}) {
+    std::ranges::fill(*values, 1 - 0x1p-16);
+  }
+  return {inputs, ReferenceResults(problem, inputs), false, 0x1p-14};
+}
 
 std::vector<Case> MakeCases(const ConvProblem& problem, uint64_t seed) {
   Random random(seed);
@@ -137,7 +157,7 @@ StatusOr<std::vector<Values>> RunPlan(const ConvRequest& request,
 }
 
 Status CheckCase(const ConvRequest& request, const ConvPlan& plan,
-                 const Case& test) {
+                 const Case& test, bool may_spread_nan) {
   const ConvProblem& problem = request.problem;
   PF_ASSIGN_OR_RETURN(const auto results, RunPlan(request, plan, test));
   const std::pair<const char*, const Expected*> expected[] = {
@@ -145,12 +165,19 @@ Status CheckCase(const ConvRequest& request, const ConvPlan& plan,
       {"dW", &test.expected.dw},
       {"db", &test.expected.db}};
   for (size_t i = 0; i < results.size(); ++i) {
-    // Multiplying by padded zeros may spread a NaN within its sample.
-    size_t spread = test.has_nan ? results[i].size() : 0;
-    if (test.has_nan && i == 0) spread /= problem.geometry.batch;
-    const auto matches = Matches(
-        results[i], *expected[i].second,
-        ConvTolerance(problem.type, request.policy.tensor_cores), spread);
+    // A NaN may spread within its sample and within dW. db has no products, so
+    // it is spared both that and TF32.
+    const bool is_db = i == 2;
+    size_t spread =
+        test.has_nan && may_spread_nan && !is_db ? results[i].size() : 0;
+    if (spread > 0 && i == 0) spread /= problem.geometry.batch;
+    const auto matches =
+        Matches(results[i], *expected[i].second,
+                test.tolerance > 0
+                    ? test.tolerance
+                    : ConvTolerance(problem.type,
+                                    request.policy.tensor_cores && !is_db),
+                spread);
     if (!matches) {
       return InternalError(test.has_nan ? "with a NaN in the input, " : "",
                            expected[i].first, ": ", matches.message());
@@ -184,13 +211,19 @@ Status CheckCandidates(const ConvSolver& solver, const ConvRequest& request,
   PF_RETURN_IF_ERROR(solver.CheckApplicable(request));
   PF_ASSIGN_OR_RETURN(const auto candidates, solver.Candidates(request));
   if (candidates.empty()) return InternalError("there is no candidate");
-  const std::vector<Case> cases = MakeCases(request.problem, seed);
+  std::vector<Case> cases = MakeCases(request.problem, seed);
+  if (solver.role() == ConvSolver::Role::kKernel &&
+      request.problem.type == DataType::kFloat32 &&
+      IsClamp(request.problem.activation)) {
+    cases.push_back(JustBelowOne(request.problem, cases.front().inputs));
+  }
   for (const Candidate& candidate : candidates) {
     RigInnerPlanner inner(request);
     const auto plan = solver.Build(request, candidate.config, inner);
     for (const Case& test : cases) {
       PF_RETURN_IF_ERROR(
-          (plan.ok() ? CheckCase(request, *plan, test) : plan.status())
+          (plan.ok() ? CheckCase(request, *plan, test, MaySpreadNan(solver))
+                     : plan.status())
               .WithContext(solver.name(), ":", candidate.config));
     }
   }
@@ -207,7 +240,8 @@ testing::AssertionResult ComputesCorrectly(const ConvRequest& request,
                                            const ConvPlan& plan,
                                            uint64_t seed) {
   for (const Case& test : MakeCases(request.problem, seed)) {
-    const Status status = CheckCase(request, plan, test);
+    const Status status =
+        CheckCase(request, plan, test, /*may_spread_nan=*/true);
     if (!status.ok()) return IsOk(status.WithContext(request.problem));
   }
   return testing::AssertionSuccess();

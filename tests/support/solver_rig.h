@@ -44,7 +44,9 @@ class SolverTest : public testing::Test {
  protected:
   void SetUp() override { rig::Require(); }
 
-  // Checks every candidate. The solver must take the problem.
+  // Checks every candidate. The solver must take the problem. A kernel must
+  // also round to TF32, and keep a NaN to what depends on it unless the manual
+  // says otherwise.
   static testing::AssertionResult Solves(
       const ConvSolver& solver, const std::string& problem,
       const ConvPolicy& policy = RigPolicy());

@@ -99,14 +99,13 @@ def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], h
         )
     pf_library(
         name = name + "_emulated",
-        testonly = True,
         srcs = [s + ".cc" if s in kernels else s for s in srcs],
         hdrs = hdrs,
         textual_hdrs = kernels,
         tags = ["emulated"],
         copts = _EMULATED_COPTS,
         deps = deps + _emulated(kernel_deps) + ["//tests/emulator"],
-        **kwargs
+        **(kwargs | {"testonly": True})
     )
 
 def pf_proto_library(name, src, **kwargs):

@@ -1,4 +1,5 @@
-// What a search needs of the outside world, so that it is tested without a GPU.
+// What checks and searches need of the outside world, so that they are tested
+// without a GPU.
 #ifndef PORTAFILTER_OPERATORS_CONV_SELECTION_LAB_H_
 #define PORTAFILTER_OPERATORS_CONV_SELECTION_LAB_H_
 
@@ -14,7 +15,9 @@ class ConvTrial {
  public:
   virtual ~ConvTrial() = default;
 
-  // Runs the plan once. An error says what it got wrong.
+  // Runs the plan, and looks at every value. Internal says what it got wrong,
+  // and Unsupported why it is unfit, as when it refuses to run. Other errors,
+  // OutOfMemory and Unavailable, are not the plan's fault.
   virtual Status Verify(const ConvPlan& plan) = 0;
 
   // The median of that many runs. The plan may be for a part of the problem.
@@ -28,7 +31,7 @@ class ConvLab {
   virtual StatusOr<std::unique_ptr<ConvTrial>> Prepare(
       const ConvRequest& request) = 0;
 
-  // A monotonic clock.
+  // A monotonic clock, which stands still while kernels are being loaded.
   virtual double Seconds() = 0;
 };
 

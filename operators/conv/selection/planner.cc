@@ -1,10 +1,7 @@
 #include "operators/conv/selection/planner.h"
 
 #include <algorithm>
-#include <memory>
 #include <utility>
-
-#include "glog/logging.h"
 
 namespace portafilter {
 namespace {
@@ -105,50 +102,14 @@ StatusOr<ChosenPlan> ConvPlanner::Build(const ConvSolver& solver,
                                         const ConvRequest& request,
                                         const std::string& config,
                                         const InnerSource& source) const {
-  return BuildWithout(solver, request, config, source, {});
-}
-
-StatusOr<ChosenPlan> ConvPlanner::BuildWithout(const ConvSolver& solver,
-                                               const ConvRequest& request,
-                                               const std::string& config,
-                                               const InnerSource& source,
-                                               const Choices& barred) const {
-  ConvChoice choice = {std::string(solver.name()), config};
-  if (std::find(barred.begin(), barred.end(), choice) != barred.end()) {
-    return Unsupported("it refused to run");
-  }
   RecordingInnerPlanner inner(solver, request, source);
   PF_ASSIGN_OR_RETURN(ConvPlan plan, solver.Build(request, config, inner));
-  choice.inner = inner.TakeChoices();
   PF_RETURN_IF_ERROR(request.policy.CheckWorkspace(plan.workspace_bytes));
-  if (solver.role() == Role::kKernel) {
-    Choices with_this = barred;
-    with_this.push_back(choice);
-    plan = WithFallback(std::move(plan), request, std::move(with_this));
-  }
-  return ChosenPlan{std::move(choice), std::move(plan)};
-}
-
-// An engine may build and still refuse to run. It has then written nothing, so
-// the next one that fits the same workspace can take its place.
-ConvPlan ConvPlanner::WithFallback(ConvPlan plan, ConvRequest request,
-                                   Choices barred) const {
-  request.policy.workspace_limit = plan.workspace_bytes;
-  request.policy.nesting = Nesting::kOutermost;
-  if (!request.policy.solver.empty()) return plan;
-  auto current = std::make_shared<ConvPlan>(plan);
-  plan.run = [this, current, request = std::move(request),
-              barred = std::move(barred)](const ConvBuffers& buffers,
-                                          const ConvLaunch& launch) -> Status {
-    Status status = current->run(buffers, launch);
-    if (status.code() != StatusCode::kUnsupported) return status;
-    PF_ASSIGN_OR_RETURN(ChosenPlan next, ByRuleWithout(request, barred));
-    VLOG(1) << request.problem << " | " << barred.back() << " refused to run ("
-            << status << "); using " << next.choice;
-    *current = std::move(next.plan);
-    return current->run(buffers, launch);
-  };
-  return plan;
+  ChosenPlan chosen = {
+      {std::string(solver.name()), config, inner.TakeChoices()},
+      std::move(plan)};
+  if (inspector_) PF_RETURN_IF_ERROR(inspector_(solver, request, chosen));
+  return chosen;
 }
 
 // `failure` is the last candidate's, if there was one.
@@ -191,12 +152,11 @@ bool ConvPlanner::EarlierKernelsPrefer(const ConvSolver& rewrite,
          (!whole.wgrad || is_preferred(whole.OnlyFilterGradient()));
 }
 
-StatusOr<ChosenPlan> ConvPlanner::ByRuleWithout(ConvRequest request,
-                                                const Choices& barred) const {
+StatusOr<ChosenPlan> ConvPlanner::ByRule(ConvRequest request) const {
   // Solvers offer a search candidates that are safe only once verified.
   request.policy.search = false;
   const InnerSource by_rule = [&](const ConvRequest& inner) {
-    return ByRuleWithout(inner, barred);
+    return ByRule(inner);
   };
   Status failure;
   // Running out of memory must not change a deterministic choice.
@@ -219,13 +179,12 @@ StatusOr<ChosenPlan> ConvPlanner::ByRuleWithout(ConvRequest request,
           others.emplace_back(solver, candidate.config);
           continue;
         }
-        auto built =
-            BuildWithout(*solver, request, candidate.config, by_rule, barred);
+        auto built = Build(*solver, request, candidate.config, by_rule);
         if (is_final(built)) return built;
       }
     }
     for (const auto& [solver, config] : others) {
-      auto built = BuildWithout(*solver, request, config, by_rule, barred);
+      auto built = Build(*solver, request, config, by_rule);
       if (is_final(built)) return built;
     }
   }

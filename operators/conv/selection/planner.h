@@ -20,13 +20,19 @@ inline bool IsRewrite(const ConvSolver& solver) {
          solver.role() == ConvSolver::Role::kBatchSplit;
 }
 
-// Immutable; any thread may call it. It must outlive the plans that it builds.
+// Immutable; any thread may call it.
 class ConvPlanner {
  public:
   // Decides an inner problem of a rewrite.
   using InnerSource = std::function<StatusOr<ChosenPlan>(const ConvRequest&)>;
 
-  explicit ConvPlanner(SolverList solvers) : solvers_(std::move(solvers)) {}
+  // Sees every plan as it is built, inner ones first. It may change the plan,
+  // or refuse it.
+  using Inspector =
+      std::function<Status(const ConvSolver&, const ConvRequest&, ChosenPlan&)>;
+
+  explicit ConvPlanner(SolverList solvers, Inspector inspector = nullptr)
+      : solvers_(std::move(solvers)), inspector_(std::move(inspector)) {}
 
   const SolverList& solvers() const { return solvers_; }
 
@@ -46,32 +52,20 @@ class ConvPlanner {
                              const InnerSource& source) const;
 
   // The first preferred candidate that builds, else the first of any that does.
-  StatusOr<ChosenPlan> ByRule(const ConvRequest& request) const {
-    return ByRuleWithout(request, {});
-  }
+  StatusOr<ChosenPlan> ByRule(ConvRequest request) const;
 
   // Builds a stored choice again, checking it as if it were new.
   StatusOr<ChosenPlan> Replay(const ConvRequest& request,
                               const ConvChoice& choice) const;
 
  private:
-  using Choices = std::vector<ConvChoice>;
-
-  StatusOr<ChosenPlan> ByRuleWithout(ConvRequest request,
-                                     const Choices& barred) const;
-  StatusOr<ChosenPlan> BuildWithout(const ConvSolver& solver,
-                                    const ConvRequest& request,
-                                    const std::string& config,
-                                    const InnerSource& source,
-                                    const Choices& barred) const;
-  ConvPlan WithFallback(ConvPlan plan, ConvRequest request,
-                        Choices barred) const;
   bool EarlierKernelsPrefer(const ConvSolver& rewrite,
                             ConvRequest request) const;
   Status ExplainRefusal(const ConvRequest& request,
                         const Status& failure) const;
 
   SolverList solvers_;
+  Inspector inspector_;
 };
 
 }  // namespace portafilter

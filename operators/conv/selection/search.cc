@@ -222,6 +222,17 @@ class ConvSearch::Contest {
     return CheckSliceIsFast(*entrant.solver, candidate, 16);
   }
 
+  // Also a plan that has passed before, since this run warms it up.
+  Status Verify(const ChosenPlan& chosen) {
+    const Status verdict = search_.verdicts_.Remember(
+        request_, chosen, trial_.Verify(chosen.plan));
+    if (verdict.code() != StatusCode::kInternal) return verdict;
+    // It runs as asked, and the selector warns of it.
+    if (request_.policy.forces_algorithm()) return OkStatus();
+    WarnOfDropped(request_, chosen.choice, verdict);
+    return verdict;
+  }
+
   Status Measure(const Entrant& entrant, const Candidate& candidate,
                  Verdict& verdict) {
     const ConvSolver& solver = *entrant.solver;
@@ -235,11 +246,7 @@ class ConvSearch::Contest {
             }));
     verdict.choice = chosen.choice;
     verdict.workspace_bytes = chosen.plan.workspace_bytes;
-    const Status verified = trial_.Verify(chosen.plan);
-    LOG_IF(WARNING, verified.code() == StatusCode::kInternal)
-        << "dropped " << chosen.choice << " for " << request_.problem << ": "
-        << verified;
-    if (!verified.ok()) return verified;
+    PF_RETURN_IF_ERROR(Verify(chosen));
 
     PF_ASSIGN_OR_RETURN(double time, trial_.Microseconds(chosen.plan, 1));
     if (time < kHopelessRatio * best_) {
@@ -289,9 +296,11 @@ std::string KeyOf(const ConvRequest& request) {
 }
 
 ConvSearch::ConvSearch(const ConvPlanner& planner, ConvLab& lab,
-                       Winners& winners, SearchObserver observer)
+                       Verdicts& verdicts, Winners& winners,
+                       SearchObserver observer)
     : planner_(planner),
       lab_(lab),
+      verdicts_(verdicts),
       winners_(winners),
       observer_(std::move(observer)) {}
 
@@ -307,7 +316,9 @@ StatusOr<ChosenPlan> ConvSearch::Decide(const ConvRequest& request,
   // The rule words the reason why there is no solver.
   if (tiers.empty()) return planner_.ByRule(request);
   auto trial = lab_.Prepare(request);
-  if (trial.status().code() == StatusCode::kOutOfMemory) {
+  // There is no room for its tensors, or its own kernels cannot load.
+  if (trial.status().code() == StatusCode::kOutOfMemory ||
+      trial.status().code() == StatusCode::kUnsupported) {
     ran_short_of_memory_ = true;
     VLOG(1) << "search: " << request.problem << " | by rule, since "
             << trial.status();

@@ -9,6 +9,7 @@
 #include "core/status.h"
 #include "operators/conv/selection/lab.h"
 #include "operators/conv/selection/planner.h"
+#include "operators/conv/selection/verdicts.h"
 
 namespace portafilter {
 
@@ -36,8 +37,8 @@ class ConvSearch {
   // The winners of inner problems, by key. Later searches reuse them.
   using Winners = std::map<std::string, ConvChoice>;
 
-  ConvSearch(const ConvPlanner& planner, ConvLab& lab, Winners& winners,
-             SearchObserver observer);
+  ConvSearch(const ConvPlanner& planner, ConvLab& lab, Verdicts& verdicts,
+             Winners& winners, SearchObserver observer);
 
   StatusOr<ChosenPlan> Run(const ConvRequest& request);
 
@@ -54,6 +55,7 @@ class ConvSearch {
 
   const ConvPlanner& planner_;
   ConvLab& lab_;
+  Verdicts& verdicts_;
   Winners& winners_;
   SearchObserver observer_;
   double excused_seconds_ = 0;

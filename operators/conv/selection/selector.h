@@ -9,13 +9,14 @@
 
 #include "core/status.h"
 #include "operators/conv/selection/lab.h"
+#include "operators/conv/selection/plan_checker.h"
 #include "operators/conv/selection/planner.h"
 #include "operators/conv/selection/search.h"
 #include "operators/conv/selection/tuning_file.h"
 
 namespace portafilter {
 
-struct Selection : ChosenPlan {
+struct Selection : CheckedPlan {
   // "rule", "record" (an earlier search's winner) or "search".
   std::string_view source;
 };
@@ -24,9 +25,10 @@ struct Selection : ChosenPlan {
 // that it builds.
 class ConvSelector {
  public:
-  ConvSelector(SolverList solvers, std::string tuning_file_path);
+  ConvSelector(SolverList solvers, std::string tuning_file_path,
+               bool checks_plans = true);
 
-  // `lab` is used only if the policy asks for a search and no winner is known.
+  // `lab` is used to check a plan that has no verdict yet, and for a search.
   StatusOr<Selection> Select(ConvRequest request, ConvLab& lab);
 
   // Searches afresh, and neither reads nor keeps any winner.
@@ -38,13 +40,16 @@ class ConvSelector {
  private:
   Status Normalize(ConvRequest& request) const;
   std::optional<ConvChoice> FindWinner(const std::string& key);
-  std::optional<Selection> RecallUnlimited(const ConvRequest& request);
+  StatusOr<Selection> ByRule(const ConvRequest& request, ConvLab& lab);
   std::optional<Selection> Recall(const ConvRequest& request,
-                                  const std::string& key);
+                                  const std::string& key, ConvLab& lab);
+  std::optional<Selection> RecallUnlimited(const ConvRequest& request,
+                                           ConvLab& lab);
   StatusOr<Selection> Search(const ConvRequest& request, const std::string& key,
                              ConvLab& lab);
 
   const ConvPlanner planner_;
+  PlanChecker checker_;
   TuningFile file_;
 
   std::mutex winners_mutex_;

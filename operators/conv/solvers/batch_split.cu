@@ -6,21 +6,18 @@
 #include "operators/conv/solvers/common/results.h"
 #include "operators/conv/solvers/common/workspace_layout.h"
 #include "operators/conv/solvers/staging/via_nhwc.h"
+#include "operators/conv/solvers/widened_parts.h"
 
 namespace portafilter {
 namespace {
 
-// The parts' gradients add up in float32, even for the 16-bit types.
-template <typename T>
-struct AddPart {
-  __device__ void operator()(int64_t index) const {
-    sums[index] = (first ? 0 : sums[index]) + part[index];
-  }
+constexpr std::string_view kName = "batch_split";
 
-  bool first;
-  const T* part;
-  Accumulator<T>* sums;
-};
+// Whether adding up its parts' own results would be a sum in 16 bits.
+bool RoundsParts(const ConvProblem& problem) {
+  return SizeOf(problem.type) == 2 &&
+         (problem.wgrad || problem.has_bias_gradient());
+}
 
 // The problem for that many samples, wherever in the batch they are.
 ConvProblem PartOf(ConvProblem problem, int64_t samples, int64_t step) {
@@ -45,9 +42,9 @@ class BatchSplitPlan {
                       : 0),
         // db follows dW in one array, and stays aligned.
         db_start_(RoundUp(dw_count_, kMaxAlignment)) {
-    const size_t count = db_start_ + db_count_;
-    part_ = layout_.Add(count * SizeOf(problem.type));
-    sums_ = layout_.Add(count * std::max(SizeOf(problem.type), sizeof(float)));
+    const size_t bytes = (db_start_ + db_count_) * SizeOf(problem.type);
+    part_ = layout_.Add(bytes);
+    sums_ = layout_.Add(bytes);
   }
 
   // Returns the whole workspace.
@@ -73,8 +70,8 @@ class BatchSplitPlan {
   Status Run(const ConvBuffers& buffers, const ConvLaunch& launch) const {
     const int64_t batch = problem_.geometry.batch;
     T* const part = reinterpret_cast<T*>(launch.workspace + part_);
-    auto* const sums =
-        reinterpret_cast<Accumulator<T>*>(launch.workspace + sums_);
+    T* const sums = reinterpret_cast<T*>(launch.workspace + sums_);
+    ConvProblem adding = {.type = problem_.type};
     for (int64_t first = 0; first < batch; first += step_) {
       const auto advance = [&](const void* tensor, Side side) {
         const int64_t offset = problem_.size(side) / batch * first;
@@ -92,9 +89,9 @@ class BatchSplitPlan {
           .db = part + db_start_};
       const ConvPlan& plan = first + step_ <= batch ? whole_ : last_;
       PF_RETURN_IF_ERROR(plan.run(samples, launch.After(layout_.bytes())));
-      PF_RETURN_IF_ERROR(
-          LaunchForEachIndex(db_start_ + db_count_, launch.stream,
-                             AddPart<T>{first == 0, part, sums}));
+      PF_RETURN_IF_ERROR(ReducePartials(
+          adding, part, 1, 0, db_start_ + db_count_, sums, launch.stream));
+      adding.accumulate = true;
     }
     ConvProblem already_scaled = problem_;
     already_scaled.scale = 1;
@@ -147,14 +144,35 @@ int64_t SamplesBelow2To31(const ConvProblem& problem) {
   return most == 0 ? 0 : CeilDiv(g.batch, CeilDiv(g.batch, most));
 }
 
+StatusOr<Candidate> ChoosePart(const ConvRequest& request) {
+  const int64_t batch = request.problem.geometry.batch;
+  const int64_t fitting =
+      SamplesThatFit(request.problem, request.policy.effective_limit());
+  const int64_t indexable = SamplesBelow2To31(request.problem);
+  if (fitting > 0 && fitting < batch) {
+    return Candidate{std::to_string(fitting),
+                     PaysToRunChannelsLast(request) || indexable < batch};
+  }
+  if (indexable > 0 && indexable < batch) {
+    return Candidate{std::to_string(indexable), true};
+  }
+  if (request.policy.solver != kName) {
+    return Unsupported("no smaller batch would fit the workspace better");
+  }
+  return Candidate{std::to_string(CeilDiv(batch, 2))};
+}
+
 class BatchSplit final : public ConvSolver {
  public:
-  BatchSplit() : ConvSolver("batch_split", Role::kBatchSplit) {}
+  BatchSplit() : ConvSolver(kName, Role::kBatchSplit) {}
 
   Status CheckApplicable(const ConvRequest& request) const override {
     const ConvProblem& problem = request.problem;
     if (!problem.has_data_pass() && !problem.wgrad) {
       return Unsupported("there is no convolution pass");
+    }
+    if (RoundsParts(problem) && problem.pass_count() > 1) {
+      return Unsupported("in 16 bits it takes one pass at a time");
     }
     return problem.geometry.batch > 1 ? OkStatus()
                                       : Unsupported("there is one sample");
@@ -162,27 +180,22 @@ class BatchSplit final : public ConvSolver {
 
   StatusOr<std::vector<Candidate>> Candidates(
       const ConvRequest& request) const override {
-    const int64_t batch = request.problem.geometry.batch;
-    const int64_t fitting =
-        SamplesThatFit(request.problem, request.policy.effective_limit());
-    const int64_t indexable = SamplesBelow2To31(request.problem);
-    if (fitting > 0 && fitting < batch) {
-      return std::vector<Candidate>{
-          {std::to_string(fitting),
-           PaysToRunChannelsLast(request) || indexable < batch}};
+    PF_ASSIGN_OR_RETURN(Candidate candidate, ChoosePart(request));
+    if (RoundsParts(request.problem)) {
+      const auto widened = WidenedPartsThatFit(
+          request.problem, request.policy.effective_limit());
+      if (!widened) return Unsupported("no float32 part fits the workspace");
+      candidate.config = *widened;
     }
-    if (indexable > 0 && indexable < batch) {
-      return std::vector<Candidate>{{std::to_string(indexable), true}};
-    }
-    if (request.policy.solver != name()) {
-      return Unsupported("no smaller batch would fit the workspace better");
-    }
-    return std::vector<Candidate>{{std::to_string(CeilDiv(batch, 2))}};
+    return std::vector<Candidate>{std::move(candidate)};
   }
 
   StatusOr<ConvPlan> Build(const ConvRequest& request,
                            const std::string& config,
                            InnerPlanner& inner) const override {
+    if (RoundsParts(request.problem)) {
+      return PlanWidenedParts(request.problem, config, inner);
+    }
     const int64_t step = ParseInt(config).value_or(0);
     if (step < 1 || step >= request.problem.geometry.batch) {
       return InvalidArgument("'", config, "' is no part of the batch");

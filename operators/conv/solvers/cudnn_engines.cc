@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/cuda/cudnn_library.h"
+#include "operators/conv/cudnn/deny_list.h"
 #include "operators/conv/cudnn/dimensions.h"
 #include "operators/conv/cudnn/engine.h"
 #include "operators/conv/cudnn/graph.h"
@@ -29,6 +30,9 @@ constexpr int kEnoughForSearch = 16;
 constexpr int kEnoughForLargeSearch = 28;
 constexpr double kLargeMicroseconds = 10;
 
+// Of a bare pass: it reads one value at a time, and needs no workspace.
+constexpr int64_t kPlainEngine = 0;
+
 DataType UsualComputeType(DataType type) {
   return type == DataType::kFloat64 ? type : DataType::kFloat32;
 }
@@ -50,12 +54,8 @@ double LeastMicroseconds(const EngineNotes& notes, const ConvRequest& request) {
 // A transform's error scales with the whole tile, not with each value, and it
 // is stored in the tensors' type. Only the smallest, in true float32 or better,
 // is harmless.
-bool TransformLosesPrecision(int64_t index, const EngineNotes& notes,
+bool TransformLosesPrecision(const EngineNotes& notes,
                              const ConvProblem& problem) {
-  // It has no notes, but its workspace and its errors, up to 4% on 5x5 kernels,
-  // are a transform's.
-  constexpr int64_t kUnmarkedFilterGradient = 17;
-  if (problem.wgrad && index == kUnmarkedFilterGradient) return true;
   if (notes.has(CUDNN_NUMERICAL_NOTE_FFT)) return true;
   return notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) &&
          (!notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4) ||
@@ -84,28 +84,24 @@ bool MayHideNan(const EngineNotes& notes, const ConvProblem& problem) {
          !notes.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
 }
 
-// This depthwise engine is right for most sizes, and about 1% off for a few.
-bool IsSometimesInexact(int64_t index, const ConvProblem& problem) {
-  constexpr int64_t kDepthwiseFilterGradient = 61;
-  return problem.wgrad && index == kDepthwiseFilterGradient &&
-         SizeOf(problem.type) == 2;
+const DeniedEngine* DenialOf(int64_t index, const EngineNotes& notes,
+                             const ConvRequest& request) {
+  return FindDenial(request, index,
+                    notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
 }
 
-// This engine's workspace holds a float32 for each output, and it goes wrong as
-// that passes 2^32 bytes. So it is in cuDNN 9.14, the last version that PyTorch
-// avoids for such layers, and not in 9.19.
-bool OverflowsItsSums(int64_t index, const ConvRequest& request) {
-  constexpr int64_t kSplitForward = 23;
-  constexpr size_t kMendedVersion = 91500;
-  const ConvProblem& problem = request.problem;
-  return request.cudnn_version < kMendedVersion && problem.fprop() &&
-         index == kSplitForward && SizeOf(problem.type) == 2 &&
-         problem.geometry.y_size() > int64_t{1} << 30;
+bool IsSometimesWrong(const DeniedEngine* denial) {
+  return denial != nullptr &&
+         denial->fault == DeniedEngine::Fault::kSometimesWrongNumbers;
 }
 
 Status CheckEngine(int64_t index, const EngineNotes& notes,
                    const ConvRequest& request) {
   const ConvPolicy& policy = request.policy;
+  // Others accept any alignment, and then refuse to run or fault.
+  if (request.problem.alignment < kMaxAlignment && index != kPlainEngine) {
+    return Unsupported("the engine may need aligned tensors");
+  }
   if (policy.deterministic &&
       notes.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) {
     return Unsupported("the engine is not deterministic");
@@ -120,16 +116,12 @@ Status CheckEngine(int64_t index, const EngineNotes& notes,
       SumsInReducedPrecision(index, notes, request)) {
     return Unsupported("the engine sums in reduced precision");
   }
-  if (TransformLosesPrecision(index, notes, request.problem)) {
+  if (TransformLosesPrecision(notes, request.problem)) {
     return Unsupported("the engine's transform loses precision");
   }
-  if (OverflowsItsSums(index, request)) {
-    return Unsupported("in this cuDNN the engine is wrong past 2^30 outputs");
-  }
-  // cuDNN 9.19 offers such engines, and they return wrong numbers.
-  if (request.problem.wgrad && !HasEqualPads(request.problem.geometry) &&
-      !notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) {
-    return Unsupported("the engine's filter gradient ignores unequal pads");
+  if (const DeniedEngine* denial = DenialOf(index, notes, request);
+      denial != nullptr && !IsSometimesWrong(denial)) {
+    return Unsupported("the engine is on the deny list: ", denial->reason);
   }
   return OkStatus();
 }
@@ -145,7 +137,7 @@ bool FusingPays(const ConvProblem& problem) {
 bool IsPreferred(const EngineNotes& notes, const ConvRequest& request) {
   constexpr double kTooShortToMatter = 20;
   const ConvProblem& problem = request.problem;
-  if (notes.compiles) return false;
+  if (notes.compiles || problem.alignment < kMaxAlignment) return false;
   if (problem.has_epilogue()) {
     return FusingPays(problem) && notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
   }
@@ -182,12 +174,15 @@ class CandidateList {
     // Each further query costs from one to thirty milliseconds. Heuristic B is
     // left out: in cuDNN 9.14 and 9.19 it crashes on some small problems.
     usable_ = 0;
-    if (!request_.policy.search)
-      Add(*graph, prefix, CUDNN_HEUR_MODE_A, kShortRanking);
-    if (!HasEnough()) Add(*graph, prefix, CUDNN_HEUR_MODE_A, kLongRanking);
+    if (request_.problem.alignment == kMaxAlignment) {
+      if (!request_.policy.search) {
+        Add(*graph, prefix, CUDNN_HEUR_MODE_A, kShortRanking);
+      }
+      if (!HasEnough()) Add(*graph, prefix, CUDNN_HEUR_MODE_A, kLongRanking);
+    }
     // These only aim to work, and some take seconds. An epilogue of our own
     // always beats them.
-    if (usable_ == 0 &&
+    if ((usable_ == 0 || request_.wants_more_candidates) &&
         (!request_.problem.has_epilogue() || !request_.policy.solver.empty()))
       Add(*graph, prefix, CUDNN_HEUR_MODE_FALLBACK, kLongRanking);
     if (request_.policy.search && IsLarge() &&
@@ -223,7 +218,8 @@ class CandidateList {
   }
 
   bool HasEnough() const {
-    return usable_ >= (request_.policy.search ? MostUsable() : kEnoughForRule);
+    const bool many = request_.policy.search || request_.wants_more_candidates;
+    return usable_ >= (many ? MostUsable() : kEnoughForRule);
   }
 
   void Add(const CudnnDescriptor& graph, const std::string& prefix,
@@ -237,8 +233,8 @@ class CandidateList {
       const bool hides_nan = MayHideNan(engine.notes, request_.problem);
       if (hides_nan && !IsWorthTesting(engine.notes, request_)) continue;
       const bool needs_test =
-          hides_nan ||
-          IsSometimesInexact(engine.setting.index, request_.problem);
+          hides_nan || IsSometimesWrong(DenialOf(engine.setting.index,
+                                                 engine.notes, request_));
       if (needs_test && !request_.policy.search) continue;
       const std::string config = StrCat(needs_test ? kTestedPrefix : "", prefix,
                                         ToString(engine.setting));
@@ -302,6 +298,9 @@ class CudnnEngines final : public ConvSolver {
     if (!CanDescribe(problem.activation)) {
       return Unsupported("it does not fuse that activation");
     }
+    if (problem.has_epilogue() && problem.alignment < kMaxAlignment) {
+      return Unsupported("it fuses nothing for misaligned tensors");
+    }
     const auto& axes = problem.geometry.axes;
     if (problem.dgrad() && problem.has_epilogue() &&
         axes[0].stride + axes[1].stride + axes[2].stride > 3) {
@@ -347,7 +346,8 @@ class CudnnEngines final : public ConvSolver {
     if (!tested && MayHideNan(engine.notes, problem)) {
       return Unsupported("the engine's activation may hide a NaN");
     }
-    if (!tested && IsSometimesInexact(setting.index, problem)) {
+    if (!tested &&
+        IsSometimesWrong(DenialOf(setting.index, engine.notes, request))) {
       return Unsupported("the engine is inexact for some sizes");
     }
     // Checked early, since building the plan may compile code.

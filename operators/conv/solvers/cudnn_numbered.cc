@@ -180,6 +180,11 @@ class CudnnNumbered final : public ConvSolver {
     if (problem.pass_count() != 1 || problem.has_epilogue()) {
       return Unsupported("it takes one bare pass at a time");
     }
+    // Algorithm 0 reads one value at a time. Others may fault.
+    if (problem.alignment < kMaxAlignment &&
+        request.policy.forced[CudnnPassOf(problem)] != 0) {
+      return Unsupported("the algorithm may need aligned tensors");
+    }
     return CheckCudnnPadding(problem.geometry, /*symmetric=*/true);
   }
 

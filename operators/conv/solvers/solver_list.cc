@@ -13,6 +13,7 @@
 #include "operators/conv/solvers/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/patches/patches.h"
 #include "operators/conv/solvers/pointwise.h"
+#include "operators/conv/solvers/realign.h"
 #include "operators/conv/solvers/split_passes.h"
 #include "operators/conv/solvers/staging/via_nchw.h"
 #include "operators/conv/solvers/staging/via_nhwc.h"
@@ -45,6 +46,7 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &EpilogueSolver(),
       &CudnnNumberedSolver(),
       &ExplicitPaddingSolver(),
+      &RealignSolver(),
 
       &DirectSolver(),
   };

@@ -1,15 +1,13 @@
 #include <algorithm>
 #include <chrono>
-#include <optional>
 #include <utility>
 #include <vector>
 
 #include "core/cuda/event.h"
 #include "core/cuda/launch.h"
 #include "core/median.h"
+#include "operators/conv/verify/exact_check.h"
 #include "operators/conv/verify/gpu_lab.h"
-#include "operators/conv/verify/problem_tensors.h"
-#include "operators/conv/verify/sampled_reference.h"
 
 namespace portafilter {
 namespace {
@@ -22,34 +20,42 @@ __global__ void Stall(int64_t cycles) {
   }
 }
 
+double Now() {
+  return std::chrono::duration<double>(
+             std::chrono::steady_clock::now().time_since_epoch())
+      .count();
+}
+
+// Queueing takes microseconds, unless the driver has to load or assemble code.
+// Then the time goes to `loading_seconds`.
+template <typename Body>
+auto NoteLoading(double& loading_seconds, const Body& queue) {
+  constexpr double kSecondsToQueue = 0.02;
+  const double start = Now();
+  auto result = queue();
+  loading_seconds += std::max(0.0, Now() - start - kSecondsToQueue);
+  return result;
+}
+
 class GpuTrial final : public ConvTrial {
  public:
-  GpuTrial(const Context& context, ConvRequest request, ProblemTensors tensors,
-           SampledReference reference)
+  GpuTrial(const Context& context, ExactCheck check, double& loading_seconds)
       : context_(context),
-        request_(std::move(request)),
-        tensors_(std::move(tensors)),
-        reference_(std::move(reference)) {}
+        check_(std::move(check)),
+        loading_seconds_(loading_seconds) {}
 
   Status Verify(const ConvPlan& plan) override {
-    PF_RETURN_IF_ERROR(FitWorkspace(plan));
-    PF_RETURN_IF_ERROR(workspace_->Poison());
-    PF_RETURN_IF_ERROR(tensors_.ResetResults());
-    PF_RETURN_IF_ERROR(Run(plan));
-    const Status verdict = Inspect();
-    // A plan that writes out of bounds may have hit the inputs too.
-    if (!verdict.ok()) PF_RETURN_IF_ERROR(tensors_.Reset());
-    if (!verdict.ok() || request_.problem.activation == Activation::kIdentity) {
-      return verdict;
-    }
-    return CheckKeepsNan(plan);
+    return check_.Verify({plan.workspace_bytes, [&](const ConvBuffers& buffers,
+                                                    const ConvLaunch& launch) {
+                            return NoteLoading(loading_seconds_, [&] {
+                              return plan.run(buffers, launch);
+                            });
+                          }});
   }
 
   StatusOr<double> Microseconds(const ConvPlan& plan, int runs) override {
     constexpr int64_t kCyclesToQueueARun = 80'000;
-    if (!workspace_ || workspace_->bytes() < plan.workspace_bytes) {
-      PF_RETURN_IF_ERROR(FitWorkspace(plan));
-    }
+    PF_RETURN_IF_ERROR(check_.Reserve(plan));
     while (std::ssize(events_) <= runs) {
       PF_ASSIGN_OR_RETURN(TimingEvent event, TimingEvent::Create());
       events_.push_back(std::move(event));
@@ -58,7 +64,7 @@ class GpuTrial final : public ConvTrial {
         Launch(Stall, {1, 1}, context_.stream, runs * kCyclesToQueueARun));
     PF_RETURN_IF_ERROR(events_[0].Record(context_.stream));
     for (int run = 1; run <= runs; ++run) {
-      PF_RETURN_IF_ERROR(Run(plan));
+      PF_RETURN_IF_ERROR(check_.Run(plan));
       PF_RETURN_IF_ERROR(events_[run].Record(context_.stream));
     }
     std::vector<double> times(runs);
@@ -70,59 +76,9 @@ class GpuTrial final : public ConvTrial {
   }
 
  private:
-  // Exactly the plan's size, so that the guard follows its last byte.
-  Status FitWorkspace(const ConvPlan& plan) {
-    if (workspace_ && workspace_->Resize(plan.workspace_bytes)) {
-      return OkStatus();
-    }
-    workspace_.reset();
-    PF_ASSIGN_OR_RETURN(
-        workspace_, GuardedBuffer::Create(context_, "the workspace",
-                                          plan.workspace_bytes, kMaxAlignment));
-    return OkStatus();
-  }
-
-  Status Run(const ConvPlan& plan) const {
-    return plan.run(tensors_.buffers(),
-                    {context_.stream, request_.cudnn, workspace_->data()});
-  }
-
-  // Whether some window holds more than padding.
-  bool MeetsX() const {
-    return std::ranges::all_of(
-        request_.problem.geometry.axes, [](const ConvAxis& axis) {
-          for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-            const int64_t first = std::max<int64_t>(
-                0, -FloorDiv(axis.source(0, tap), axis.stride));
-            if (first < axis.out && axis.source(first, tap) < axis.in)
-              return true;
-          }
-          return false;
-        });
-  }
-
-  // The usual maximum of a NaN and zero is zero.
-  Status CheckKeepsNan(const ConvPlan& plan) const {
-    PF_RETURN_IF_ERROR(tensors_.SetFilter(/*to_nan=*/true));
-    const Status ran = Run(plan);
-    PF_RETURN_IF_ERROR(tensors_.SetFilter(/*to_nan=*/false));
-    PF_RETURN_IF_ERROR(ran);
-    PF_ASSIGN_OR_RETURN(const bool hidden, reference_.OutputIsFinite());
-    return hidden && MeetsX() ? Unsupported("its activation hides a NaN")
-                              : OkStatus();
-  }
-
-  Status Inspect() const {
-    PF_RETURN_IF_ERROR(workspace_->CheckGuards());
-    PF_RETURN_IF_ERROR(tensors_.CheckGuards());
-    return reference_.Check(request_.policy).status();
-  }
-
   Context context_;
-  ConvRequest request_;
-  ProblemTensors tensors_;
-  SampledReference reference_;
-  std::optional<GuardedBuffer> workspace_;
+  ExactCheck check_;
+  double& loading_seconds_;
   std::vector<TimingEvent> events_;
 };
 
@@ -130,19 +86,13 @@ class GpuTrial final : public ConvTrial {
 
 StatusOr<std::unique_ptr<ConvTrial>> GpuLab::Prepare(
     const ConvRequest& request) {
-  PF_ASSIGN_OR_RETURN(ProblemTensors tensors,
-                      ProblemTensors::Create(context_, request.problem, 0));
-  PF_ASSIGN_OR_RETURN(
-      SampledReference reference,
-      SampledReference::Create(context_, request.problem, tensors.buffers()));
-  return std::make_unique<GpuTrial>(context_, request, std::move(tensors),
-                                    std::move(reference));
+  PF_ASSIGN_OR_RETURN(ExactCheck check, NoteLoading(loading_seconds_, [&] {
+                        return ExactCheck::Create(context_, request);
+                      }));
+  return std::make_unique<GpuTrial>(context_, std::move(check),
+                                    loading_seconds_);
 }
 
-double GpuLab::Seconds() {
-  return std::chrono::duration<double>(
-             std::chrono::steady_clock::now().time_since_epoch())
-      .count();
-}
+double GpuLab::Seconds() { return Now() - loading_seconds_; }
 
 }  // namespace portafilter

@@ -10,7 +10,8 @@
 namespace portafilter {
 
 // Works on tensors of its own, on the context's stream, and waits for it. The
-// device must be current, and the requests' handle bound to that stream.
+// device must be current, and the requests' handle bound to that stream. It
+// must outlive its trials.
 class GpuLab final : public ConvLab {
  public:
   explicit GpuLab(const Context& context) : context_(context) {}
@@ -21,6 +22,7 @@ class GpuLab final : public ConvLab {
 
  private:
   Context context_;
+  double loading_seconds_ = 0;
 };
 
 }  // namespace portafilter

@@ -85,10 +85,17 @@ StatusOr<void*> ProblemTensors::Add(const char* name, int64_t size,
 StatusOr<ProblemTensors> ProblemTensors::Create(const Context& context,
                                                 const ConvProblem& problem,
                                                 uint64_t seed) {
+  PF_ASSIGN_OR_RETURN(ProblemTensors tensors, Allocate(context, problem));
+  tensors.seed_ = seed;
+  PF_RETURN_IF_ERROR(tensors.Reset());
+  return tensors;
+}
+
+StatusOr<ProblemTensors> ProblemTensors::Allocate(const Context& context,
+                                                  const ConvProblem& problem) {
   ProblemTensors tensors;
   tensors.context_ = context;
   tensors.problem_ = problem;
-  tensors.seed_ = seed;
   ConvBuffers& buffers = tensors.buffers_;
   const ConvGeometry& g = problem.geometry;
   const auto add = [&](auto& pointer, bool wanted, const char* name,
@@ -121,7 +128,6 @@ StatusOr<ProblemTensors> ProblemTensors::Create(const Context& context,
        }) {
     PF_RETURN_IF_ERROR(status);
   }
-  PF_RETURN_IF_ERROR(tensors.Reset());
   return tensors;
 }
 
@@ -149,11 +155,8 @@ Status ProblemTensors::ResetResults() const {
   return OkStatus();
 }
 
-Status ProblemTensors::SetFilter(bool to_nan) const {
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    if (entries_[i].buffer.data() != buffers_.w) continue;
-    return to_nan ? entries_[i].buffer.Poison() : Fill(i);
-  }
+Status ProblemTensors::Poison() const {
+  for (const Entry& entry : entries_) PF_RETURN_IF_ERROR(entry.buffer.Poison());
   return OkStatus();
 }
 

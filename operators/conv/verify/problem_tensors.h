@@ -56,15 +56,19 @@ class ProblemTensors {
                                          const ConvProblem& problem,
                                          uint64_t seed);
 
+  // The same with no values yet, for a caller that brings its own.
+  static StatusOr<ProblemTensors> Allocate(const Context& context,
+                                           const ConvProblem& problem);
+
   const ConvBuffers& buffers() const { return buffers_; }
+
+  // Fills every tensor, and the bands around it, with NaN.
+  Status Poison() const;
 
   // Makes every tensor as it was at first.
   Status Reset() const;
   // Only the results: NaN, or what is to be accumulated into.
   Status ResetResults() const;
-
-  // Fills W with NaN, or makes it as it was at first.
-  Status SetFilter(bool to_nan) const;
 
   Status CheckGuards() const;
 

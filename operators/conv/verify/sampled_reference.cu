@@ -328,12 +328,6 @@ StatusOr<SampledReference> SampledReference::Create(
   return reference;
 }
 
-StatusOr<bool> SampledReference::OutputIsFinite() const {
-  PF_ASSIGN_OR_RETURN(const auto host, ReadResults(context_, problem_, buffers_,
-                                                   samples_.get()));
-  return host->not_finite[kOut] == 0;
-}
-
 StatusOr<double> SampledReference::Check(const ConvPolicy& policy) const {
   PF_ASSIGN_OR_RETURN(const auto host, ReadResults(context_, problem_, buffers_,
                                                    samples_.get()));

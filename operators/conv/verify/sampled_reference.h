@@ -1,4 +1,5 @@
-// Checks a problem's results at their real size, without computing them all.
+// Measures the rounding error in a problem's results, on any data, without
+// computing them all.
 #ifndef PORTAFILTER_OPERATORS_CONV_VERIFY_SAMPLED_REFERENCE_H_
 #define PORTAFILTER_OPERATORS_CONV_VERIFY_SAMPLED_REFERENCE_H_
 
@@ -29,9 +30,6 @@ class SampledReference {
   // than rounding explains under `policy`, or if any value, sampled or not, is
   // not finite.
   StatusOr<double> Check(const ConvPolicy& policy) const;
-
-  // Looks at every value of the data pass.
-  StatusOr<bool> OutputIsFinite() const;
 
  private:
   SampledReference() = default;

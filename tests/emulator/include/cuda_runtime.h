@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <memory>  // It uses __noinline__ itself, so it comes before the macro.
+#include <utility>
 
 #define __host__
 #define __device__
@@ -93,6 +94,11 @@ T __shfl_down_sync(unsigned mask, T value, int distance) {
 template <typename T>
 T __ldg(const T* from) {
   return *from;
+}
+// Blocks run one after another, and threads give way only where they wait.
+template <typename T>
+T atomicAdd(T* to, T value) {
+  return std::exchange(*to, *to + value);
 }
 inline float __uint_as_float(uint32_t bits) {
   return std::bit_cast<float>(bits);

@@ -40,6 +40,39 @@ __device__ __forceinline__ uint32_t MakeWord(const Value& value) {
   }
 }
 
+// Prepares loaded words for tensor cores. Those drop a float's 13 lowest bits,
+// which would shrink every product. Half a TF32 step away from zero makes that
+// a rounding to nearest. Infinities and NaN stay as they are.
+template <typename T, int N>
+__device__ __forceinline__ void RoundOperands(uint32_t (&words)[N]) {
+  if constexpr (sizeof(T) == 4) {
+    constexpr uint32_t kSignAndExponent = 0xff800000;
+#pragma unroll
+    for (uint32_t& word : words) {
+      word = __float_as_uint(fmaf(__uint_as_float(word & kSignAndExponent),
+                                  0x1p-11F, __uint_as_float(word)));
+    }
+  }
+}
+
+// Likewise for a tile in shared memory, which is cheaper where each value is
+// loaded many times. A one-dimensional block calls it after a barrier, and may
+// then read the tile. `bytes` is a multiple of 16.
+template <typename T>
+__device__ __forceinline__ void RoundTile([[maybe_unused]] void* tile,
+                                          [[maybe_unused]] int bytes) {
+  if constexpr (sizeof(T) == 4) {
+    auto* const words = static_cast<uint32_t*>(tile);
+#pragma unroll 4
+    for (int i = 4 * threadIdx.x; i < bytes / 4; i += 4 * blockDim.x) {
+      auto vector = Packed<uint32_t, 4>::Load(words + i);
+      RoundOperands<T>(vector.values);
+      vector.Store(words + i);
+    }
+    __syncthreads();
+  }
+}
+
 // Rounds N values, a whole number of words, for storing.
 template <typename T, int N>
 __device__ __forceinline__ Packed<uint32_t, N / kPerWord<T>> RoundToWords(

@@ -2,7 +2,7 @@
 // the source are multiplied. Those are every other row, so that each load
 // serves the even rows of the target, and with the band's row above, the odd.
 #include "core/cuda/warp.h"
-#include "operators/conv/solvers/common/packed.h"
+#include "operators/conv/solvers/common/words.h"
 #include "operators/conv/solvers/depthwise_planar/band_staging.h"
 #include "operators/conv/solvers/depthwise_planar/band_store.h"
 #include "operators/conv/solvers/depthwise_planar/planar.h"
@@ -164,6 +164,7 @@ __global__ void __launch_bounds__(kMostBandThreads, 3)
   Math::FillTable(pass, tensors.w + filter * band.taps, table);
   WaitForCopies<0>();
   __syncthreads();
+  RoundTile<T>(staged, pass.terms * box.elements() * sizeof(T));
 
   const int first =
       volume * band.target.volume_stride + channel * band.target.channel_stride;

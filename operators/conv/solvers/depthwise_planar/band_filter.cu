@@ -2,6 +2,7 @@
 // of target^T source. The products add up in registers over all of a block's
 // tiles. The target is taken twice, a row apart, which yields two rows at once.
 #include "core/cuda/warp.h"
+#include "operators/conv/solvers/common/words.h"
 #include "operators/conv/solvers/depthwise_planar/band_staging.h"
 #include "operators/conv/solvers/depthwise_planar/planar.h"
 
@@ -96,6 +97,12 @@ class Operands {
                   {source[2 * (n + s)], source[2 * (n + s) + 1]});
       }
     }
+  }
+
+  // Comes after SumTarget, since db is not a product.
+  __device__ __forceinline__ void RoundTarget() {
+#pragma unroll
+    for (auto& words : target_) RoundOperands<T>(words);
   }
 
   // The warp's results add up to the sum of the target.
@@ -202,14 +209,15 @@ __global__ void __launch_bounds__(kMostBandThreads, 2)
     StageTile(staged, place, filter, source, target);
     WaitForCopies<0>();
     __syncthreads();
+    RoundTile<T>(shared + kTaskColumns, pass.source_box.elements() * sizeof(T));
 #pragma unroll 1
     for (int task = share; task < pass.tiling.tasks; task += pass.shares) {
       const auto [run, across] = pass.tiling.tasks_across.Divide(task);
       const int column = across * kTaskColumns;
       if (place.origin.column + column >= band.extent.column) continue;
-      const Operands<T> operands(staged, run * Operands<T>::kLines, column,
-                                 lane);
+      Operands<T> operands(staged, run * Operands<T>::kLines, column, lane);
       if (sums_target) total += operands.SumTarget();
+      operands.RoundTarget();
 #pragma unroll
       for (int u = 0; u < kUnits; ++u) {
         if (u < units) operands.Multiply(offsets[u], sums[u]);

@@ -156,6 +156,7 @@ __device__ __forceinline__ void Accumulate(
     for (int fragment = 0; fragment < kFragments; fragment += 2) {
       uint32_t both[4];
       LoadFragments<kPlanar>(tile, task.pitch, position, 8 * fragment, both);
+      RoundOperands<T>(both);
       const uint32_t b[2][2] = {{both[0], both[1]}, {both[2], both[3]}};
 #pragma unroll
       for (int i = 0; i < 2 * kCount; ++i) {
@@ -263,6 +264,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     windows.Load<6>(layer, task.thin, origin, words);
     windows.PrefetchTile(layer, task.thin, index + gridDim.x);
     FinishBlockCopies();
+    RoundTile<T>(words, windows.bytes());
     if (StripOf(task, share, 2) < task.strips) {
       Accumulate<3, kPlanar>(task, tile, words, terms, sums);
     } else {

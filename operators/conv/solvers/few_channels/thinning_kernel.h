@@ -138,6 +138,7 @@ __device__ __forceinline__ void AddTaps(const Sources& sources,
     uint32_t a[4];
     sources.LoadFragment<kPlanes>(words + sources.Offset<kPlanes>(source, 0),
                                   a);
+    RoundOperands<T>(a);
 #pragma unroll
     for (int tap = 0; tap < kTaps; ++tap) {
       if (source < tap || source - tap >= kRows) continue;

@@ -284,6 +284,7 @@ __global__ void __launch_bounds__(kThreads, BlocksPerMultiprocessor(kFilters))
     windows.Load<12>(layer, task.thin, windows.OriginOf(tile), words);
     windows.PrefetchTile(layer, task.thin, tile + gridDim.x);
     FinishBlockCopies();
+    RoundTile<T>(words, windows.bytes());
     for (int first = warp * kWarpPositions; first < windows.positions();
          first += kWarps * kWarpPositions) {
       float sums[kStrips][kFragments][4] = {};

@@ -63,7 +63,9 @@ class Windows {
   __host__ __device__ int positions() const { return rows_ * columns_.value(); }
   __host__ __device__ int tiles() const { return tiles_; }
   __host__ __device__ int terms() const { return terms_; }
-  size_t bytes() const { return RoundUp(4 * plane_ * planes_, 16); }
+  __host__ __device__ size_t bytes() const {
+    return RoundUp(4 * plane_ * planes_, 16);
+  }
 
   __device__ __forceinline__ Origin OriginOf(int tile) const {
     const auto [line, across] = tiles_across_.Divide(tile);

@@ -5,6 +5,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_NARROW_GROUPS_PRODUCTS_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_NARROW_GROUPS_PRODUCTS_H_
 
+#include "operators/conv/solvers/common/words.h"
 #include "operators/conv/solvers/narrow_groups/tables.h"
 
 namespace portafilter::narrow_groups {
@@ -37,6 +38,7 @@ __device__ __forceinline__ void AddTerms(const Task& task, SharedMemory shared,
     uint32_t values[2 * kTerms];
     LoadMatrices<false>(
         values, shared.At<T>(pixel + step.offset + row * HaloRowStep(task)));
+    RoundOperands<T>(values);
 #pragma unroll
     for (int i = 0; i < kTaps; ++i) {
       if (row >= i && row - i < kStripRows) {
@@ -161,6 +163,8 @@ __device__ __forceinline__ void CorrelateStrip(const Task& task,
                                                float (&sums)[kTaps][4]) {
   uint32_t strip[kStripRows][2];
   LoadStrip<T, kCenter>(task, shared, center, pixels, strip);
+#pragma unroll
+  for (auto& row : strip) RoundOperands<T>(row);
   const int lane = LaneIndex();
   int tops[4];
   if constexpr (sizeof(T) == 4) {
@@ -185,6 +189,7 @@ __device__ __forceinline__ void CorrelateStrip(const Task& task,
     } else {
       LoadMatrices<true>(values, shared.At<T>(tops[0] + row * row_step));
     }
+    RoundOperands<T>(values);
 #pragma unroll
     for (int i = 0; i < kTaps; ++i) {
       if (row >= i && row - i < kStripRows) {

@@ -47,12 +47,14 @@ __device__ __forceinline__ void MultiplyStage(const Task<T>& task,
     for (int strip = 0; strip < kStrips; ++strip) {
       left.template LoadFragments<kAAlongDepth, true>(
           left_slot, corner.x + 16 * strip, step, a[strip]);
+      RoundOperands<T>(a[strip]);
     }
 #pragma unroll
     for (int f = 0; f < kFragments; f += 2) {
       uint32_t both[4];
       right.template LoadFragments<kBAlongDepth, false>(
           right_slot, corner.y + 8 * f, step, both);
+      RoundOperands<T>(both);
       const uint32_t b[2][2] = {{both[0], both[1]}, {both[2], both[3]}};
 #pragma unroll
       for (int i = 0; i < 2 * kStrips; ++i) {

@@ -97,7 +97,7 @@ struct RowAddresses {
 
 // All steps of one job are a single loop with no branch round a product. The
 // assembler lets products overlap only then.
-template <typename T, typename S>
+template <typename T, typename S, bool kRounds>
 __device__ __forceinline__ void MultiplyJob(
     const DataTask& task, const Sweep::Reach (&reaches)[S::kTiles], Ring& ring,
     S& sums) {
@@ -121,11 +121,13 @@ __device__ __forceinline__ void MultiplyJob(
     for (int m = 0; m < S::kTiles; ++m) {
       LoadMatrices<false>(even[m], SharedPointer(addresses.even[m]));
     }
+    if constexpr (kRounds) RoundRows<S>(even);
     sums.template Add<T>(even, HalvedOperand(columns, kHalfBytes));
 #pragma unroll
     for (int m = 0; m < S::kTiles; ++m) {
       LoadMatrices<false>(odd[m], SharedPointer(addresses.odd[m]));
     }
+    if constexpr (kRounds) RoundRows<S>(odd);
     // While those loads are under way.
     if (step == 0 && spent != 0) Arrive(spent);
     step += 2;
@@ -147,7 +149,7 @@ __device__ __forceinline__ void MultiplyJob(
   Arrive(spent);
 }
 
-template <typename T, typename S>
+template <typename T, typename S, bool kRounds>
 __device__ __forceinline__ void MultiplyDataStages(const DataTask& task,
                                                    Ring& ring) {
   const Sweep& sweep = task.sweep;
@@ -172,12 +174,14 @@ __device__ __forceinline__ void MultiplyDataStages(const DataTask& task,
           tile.first + task.target.CellOfRow(2 * S::kTiles,
                                              2 * m + lane / 8 % 2, lane % 8));
     }
-    MultiplyJob<T>(task, reaches, ring, sums);
+    MultiplyJob<T, S, kRounds>(task, reaches, ring, sums);
     target.Finish(sums);
   }
 }
 
-template <typename T, typename S>
+// kRounds is for floats that lie channels-last. They reach shared memory as
+// they are, whereas a loader that transposes them also rounds them.
+template <typename T, typename S, bool kRounds>
 __global__ void __launch_bounds__(kThreads, 1)
     DataKernel(const __grid_constant__ DataTask task) {
   Ring ring(task.ring, kLoaders);
@@ -186,7 +190,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     LoadDataStages<T, S::kLoaderRegisters>(task, ring);
   } else {
     RaiseRegisterLimit<kRegistersOfBoth - S::kLoaderRegisters>();
-    MultiplyDataStages<T, S>(task, ring);
+    MultiplyDataStages<T, S, kRounds>(task, ring);
   }
 }
 

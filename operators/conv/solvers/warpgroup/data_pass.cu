@@ -185,6 +185,9 @@ template <typename T, typename S>
 void AddTilings(const ConvRequest& request, const Form& form,
                 std::vector<Tiling>& tilings) {
   constexpr int kTileCells = 16 * kMultiplyingWarps * S::kTiles;
+  const auto kernel = request.problem.order == Order::kNhwc
+                          ? DataKernel<T, S, sizeof(T) == 4>
+                          : DataKernel<T, S, false>;
   for (const int rows : BandHeights(form.window[1].kernel)) {
     const Sweep sweep = MakeSweep(form.window, request.problem.geometry.batch,
                                   kTileCells, rows);
@@ -194,7 +197,7 @@ void AddTilings(const ConvRequest& request, const Form& form,
       tilings.push_back(
           {{StrCat(kTileCells, "x", S::kColumns, "r", rows, "s",
                    1 << log_steps),
-            MakePlan<T>(request, *task, S::kColumns, DataKernel<T, S>)},
+            MakePlan<T>(request, *task, S::kColumns, kernel)},
            EstimateClocks(*task, S::kTiles, S::kColumns, sizeof(T),
                           S::kLoaderRegisters, request.gpu)});
     }

@@ -61,8 +61,7 @@ class UnitGatherer {
                   : 0;
         }
       }
-#pragma unroll
-      for (int i = 0; i < 4 * S::kTiles; ++i) Pin(rows[i / 4][i % 4]);
+      RoundRows<S>(rows);
     } else {
       const auto [slot, outside] = reaches.of[0];
 #pragma unroll

@@ -141,6 +141,19 @@ struct Sums {
   float values[kTiles][kColumns / 2];
 };
 
+// Rounds rows of floats to TF32, which the products would truncate.
+template <typename S>
+__device__ __forceinline__ void RoundRows(typename S::Rows& rows) {
+#pragma unroll
+  for (auto& tile : rows) {
+#pragma unroll
+    for (uint32_t& word : tile) {
+      word = RoundToEvenTf32(__uint_as_float(word));
+      Pin(word);
+    }
+  }
+}
+
 // The clocks of a multiprocessor for a stage with that many steps of Sums, into
 // which that many bytes are loaded. It only has to rank tilings.
 inline double StageClocks(int tiles, int columns, int steps, int row_conflicts,

@@ -23,10 +23,11 @@ int64_t Spread(const Sweep& sweep, int run_cells) {
   for (int a = 0; a < 3; ++a) {
     const int period = sweep.axes[a].period;
     if (period % cells == 0 || period >= run_cells) continue;
-    const int64_t wraps = CeilDiv(cells - 1, period) - (cells % period == 0);
+    // A tile that starts with the period has no wrap before its first cell.
+    const int64_t wraps =
+        cells % period == 0 ? cells / period - 1 : CeilDiv(cells - 1, period);
     const int64_t jump = Jump(sweep, a);
-    (jump > 0 ? forwards : backwards) +=
-        std::max<int64_t>(wraps, 1) * std::abs(jump);
+    (jump > 0 ? forwards : backwards) += wraps * std::abs(jump);
   }
   return std::max(forwards, backwards);
 }

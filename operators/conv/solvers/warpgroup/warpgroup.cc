@@ -66,9 +66,11 @@ double LibraryMicroseconds(const ConvRequest& request) {
   const bool planar = problem.order == Order::kNchw;
   if (planar && g.taps() > 1) {
     time += to_move(2 * x) + to_move(2 * y);
-    // Then the batch has to be split.
+    // Then the batch has to be split, and a 16-bit dW made in float32.
     const size_t copies = (g.x_size() + g.y_size()) * SizeOf(problem.type);
-    if (copies > request.policy.effective_limit()) time *= 1.5;
+    if (copies > request.policy.effective_limit()) {
+      time *= problem.wgrad && SizeOf(problem.type) == 2 ? 4 : 1.5;
+    }
   } else if (problem.activation != Activation::kIdentity ||
              (problem.bias && (planar || problem.dgrad()))) {
     time += to_move((problem.residual ? 3 : 2) * (problem.dgrad() ? x : y));

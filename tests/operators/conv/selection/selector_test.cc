@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <thread>
@@ -24,16 +25,24 @@ struct Engine {
   size_t workspace = 0;
   bool preferred = true;
   bool wrong = false;
+  bool unlikely = false;
   Status building;
   Status running;
   int slow_timings = 0;  // So many, at first, meet a throttled card.
 };
 
-// A fake plan reports its engine through the output pointer.
+// A fake plan lists its engines through the output pointer.
+using Engines = std::vector<const Engine*>;
+
+StatusOr<Engines> EnginesThatRun(const ConvPlan& plan) {
+  Engines engines;
+  PF_RETURN_IF_ERROR(plan.run({.out = &engines}, {}));
+  return engines;
+}
+
 const Engine* EngineThatRuns(const ConvPlan& plan) {
-  const Engine* engine = nullptr;
-  return plan.run({.out = static_cast<void*>(&engine)}, {}).ok() ? engine
-                                                                 : nullptr;
+  const StatusOr<Engines> engines = EnginesThatRun(plan);
+  return engines.ok() ? engines->back() : nullptr;
 }
 
 class FakeSolver final : public ConvSolver {
@@ -46,10 +55,11 @@ class FakeSolver final : public ConvSolver {
   }
 
   StatusOr<std::vector<Candidate>> Candidates(
-      const ConvRequest& /*request*/) const override {
+      const ConvRequest& request) const override {
     std::vector<Candidate> candidates;
     candidates.reserve(engines.size());
     for (const auto& [name, engine] : engines) {
+      if (engine.unlikely && !request.wants_more_candidates) continue;
       candidates.push_back({name, engine.preferred});
     }
     return candidates;
@@ -63,7 +73,7 @@ class FakeSolver final : public ConvSolver {
     PF_RETURN_IF_ERROR(engine->building);
     return ConvPlan{engine->workspace,
                     [engine](const ConvBuffers& buffers, const ConvLaunch&) {
-                      *static_cast<const Engine**>(buffers.out) = engine;
+                      static_cast<Engines*>(buffers.out)->push_back(engine);
                       return engine->running;
                     }};
   }
@@ -97,8 +107,10 @@ class FakeLab final : public ConvLab {
       ++lab_.verified;
       lab_.clock += lab_.seconds_to_verify;
       if (plan.workspace_bytes > lab_.memory) return OutOfMemory("no room");
-      return EngineThatRuns(plan)->wrong ? InternalError("bad sum")
-                                         : OkStatus();
+      PF_ASSIGN_OR_RETURN(const Engines engines, EnginesThatRun(plan));
+      return std::ranges::any_of(engines, &Engine::wrong)
+                 ? InternalError("bad sum")
+                 : OkStatus();
     }
     StatusOr<double> Microseconds(const ConvPlan& plan, int /*runs*/) override {
       const Engine* engine = EngineThatRuns(plan);
@@ -126,10 +138,10 @@ class SelectorTest : public testing::Test {
   }
 
   // As a new process would.
-  void Restart() {
+  void Restart(bool checks_plans = true) {
     selector_ = std::make_unique<ConvSelector>(
         SolverList{&own_, &SplitPassesSolver(), &library_, &forced_, &last_},
-        path_);
+        path_, checks_plans);
   }
 
   StatusOr<Selection> Select(const ConvPolicy& policy) {
@@ -148,7 +160,10 @@ class SelectorTest : public testing::Test {
   FakeSolver forced_{"forced", Role::kForced};
   FakeSolver last_{"last", Role::kLastResort};
   FakeLab lab_;
-  ConvProblem problem_ = *ParseProblem("fprop f32 nchw n4 c2 k2 i8 o8");
+  // A warning is given once in a process, so each test has its own batch.
+  static inline int tests_ = 0;
+  ConvProblem problem_ =
+      *ParseProblem(StrCat("fprop f32 nchw n", ++tests_, " c2 k2 i8 o8"));
   std::string gpu_ = "one";
   size_t cudnn_ = 91900;
   const std::string folder_ =
@@ -164,7 +179,95 @@ TEST_F(SelectorTest, TheRuleTimesNothingAndKeepsTheLimit) {
   EXPECT_EQ(Decide({.workspace_limit = 0}), "own:a by rule");
   own_.refusal = Unsupported("no");
   EXPECT_EQ(Decide({.workspace_limit = 0}), "last by rule");
+  EXPECT_TRUE(lab_.timings.empty());
+}
+
+TEST_F(SelectorTest, APlanIsCheckedOnce) {
+  problem_.wgrad = true;
+  EXPECT_TRUE(Select({})->checked);
+  EXPECT_TRUE(Select({.deterministic = true})->checked);
+  EXPECT_EQ(lab_.verified, 1);
+  problem_.alignment = 4;
+  ASSERT_OK(Select({}));
+  EXPECT_EQ(lab_.verified, 2);
+}
+
+TEST_F(SelectorTest, OnlyThePartAtFaultIsDroppedWithOneWarning) {
+  library_.engines["e1"].wrong = true;
+  problem_.wgrad = true;
+  forced_.engines["n"].workspace = 0;
+  LogCapture log;
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_EQ(Decide({.forced = {kNotForced, 1, kNotForced}}),
+              "split(library:e2 forced:n) by rule");
+  }
+  EXPECT_EQ(log.Count("dropped library:e1 for fprop f32"), 1);
+  EXPECT_EQ(log.Count("failed its check"), 1);
+}
+
+TEST_F(SelectorTest, AFailureBringsOutTheUnlikelyCandidates) {
+  library_.engines["e1"].wrong = library_.engines["e2"].wrong = true;
+  library_.engines["e3"] = {.unlikely = true};
+  EXPECT_EQ(Decide(), "library:e3 by rule");
+}
+
+TEST_F(SelectorTest, AForcedSolverThatIsWrongIsAnError) {
+  own_.engines["a"].wrong = true;
+  EXPECT_ERROR(Select({.solver = "own"}), "own:a failed its check: bad sum");
+}
+
+TEST_F(SelectorTest, AForcedAlgorithmThatIsWrongRunsWithAWarning) {
+  forced_.engines["n"].wrong = true;
+  problem_.wgrad = true;
+  LogCapture log;
+  for (const bool search : {true, false}) {
+    EXPECT_EQ(Select({.search = search, .forced = {kNotForced, 1, kNotForced}})
+                  ->choice.inner[1]
+                  .solver,
+              "forced");
+  }
+  EXPECT_EQ(log.Count("running the forced forced:n for wgrad"), 1);
+  EXPECT_EQ(log.Count("failed its check"), 1);
+}
+
+TEST_F(SelectorTest, ARecordIsCheckedToo) {
+  ASSERT_OK(Select(Search()));
+  library_.engines["e2"].wrong = true;
+  Restart();
+  LogCapture log;
+  EXPECT_EQ(Decide(), "library:e1 by rule");
+  EXPECT_EQ(Decide(Search()), "own:a by search");
+  EXPECT_EQ(log.Count("library:e2"), 1);
+}
+
+TEST_F(SelectorTest, WithNoRoomForTheCheckAPlanRunsUncheckedAndTheLogSaysSo) {
+  lab_.preparing = OutOfMemory("no room");
+  LogCapture log;
+  EXPECT_FALSE(Select({})->checked);
+  EXPECT_EQ(log.Count("running library:e1 unchecked for fprop"), 1);
+  lab_.preparing = OkStatus();
+  library_.engines["e1"].wrong = true;
+  EXPECT_EQ(Decide(), "library:e2 by rule");
+  lab_.preparing = OutOfMemory("no room");
+  EXPECT_EQ(Decide(), "library:e2 by rule");
+  EXPECT_TRUE(Select({})->checked);
+}
+
+TEST_F(SelectorTest, AGpuThatFailsInACheckIsAnErrorAndBlamesNoOtherPlan) {
+  library_.engines["e1"].running = Unavailable("the GPU failed");
+  EXPECT_ERROR(Select({}), "checking library:e1: the GPU failed");
+  EXPECT_EQ(lab_.verified, 1);
+}
+
+TEST_F(SelectorTest, TheSwitchTurnsOffAllChecksButASearchs) {
+  library_.engines["e1"].wrong = true;
+  Restart(/*checks_plans=*/false);
+  LogCapture log;
+  EXPECT_EQ(Decide(), "library:e1 by rule");
   EXPECT_EQ(lab_.verified, 0);
+  EXPECT_EQ(log.Count("unchecked"), 0);
+  library_.engines["e2"].wrong = true;
+  EXPECT_EQ(Decide(Search()), "own:a by search");
 }
 
 TEST_F(SelectorTest, AnEngineThatFailsToBuildGivesWayToTheNext) {
@@ -172,14 +275,27 @@ TEST_F(SelectorTest, AnEngineThatFailsToBuildGivesWayToTheNext) {
   EXPECT_EQ(Decide(), "library:e2 by rule");
 }
 
-TEST_F(SelectorTest, AnEngineThatRefusesToRunGivesWayToTheNext) {
+TEST_F(SelectorTest, AnEngineThatRefusesToRunIsNeitherChosenNorTimed) {
   library_.engines["e1"].running = Unsupported("not today");
-  EXPECT_EQ(EngineThatRuns(Select({})->plan), &library_.engines["e2"]);
+  EXPECT_EQ(Decide(), "library:e2 by rule");
+  LogCapture log;
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+  EXPECT_EQ(log.Count("library:e1 time="), 0);
+}
+
+TEST_F(SelectorTest, AnUncheckedEngineThatRefusesToRunGivesWayToTheNext) {
+  Restart(/*checks_plans=*/false);
+  library_.engines["e1"].running = InternalError("a real fault is reported");
+  EXPECT_EQ(EngineThatRuns(Select({})->plan), nullptr);
+  library_.engines["e1"].running = Unsupported("its kernel cannot load");
+  ASSERT_OK_AND_ASSIGN(const Selection first, Select({}));
+  EXPECT_FALSE(first.is_outdated());
+  EXPECT_EQ(EngineThatRuns(first.plan), &library_.engines["e2"]);
+  EXPECT_TRUE(first.is_outdated());
+  EXPECT_EQ(Decide(), "library:e2 by rule");
   library_.engines["e2"].running = own_.engines["a"].running =
       Unsupported("no");
   EXPECT_EQ(EngineThatRuns(Select({})->plan), &last_.engines[""]);
-  library_.engines["e1"].running = InternalError("a real fault is reported");
-  EXPECT_EQ(EngineThatRuns(Select({})->plan), nullptr);
 }
 
 TEST_F(SelectorTest, KernelsThatPreferEveryPassComeBeforeARewrite) {
@@ -231,7 +347,7 @@ TEST_F(SelectorTest, SearchesOnceAndRemembers) {
   Restart();
   EXPECT_EQ(Decide(Search()), "library:e2 by record");
   EXPECT_EQ(Decide(), "library:e2 by record");
-  EXPECT_EQ(lab_.verified, 3);
+  EXPECT_EQ(lab_.verified, 4) << "the new process checks the record once";
 }
 
 TEST_F(SelectorTest, ThreadsShareOneSearch) {

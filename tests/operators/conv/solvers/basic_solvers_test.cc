@@ -2,6 +2,7 @@
 #include "operators/conv/solvers/direct.h"
 #include "operators/conv/solvers/epilogue.h"
 #include "operators/conv/solvers/explicit_padding.h"
+#include "operators/conv/solvers/realign.h"
 #include "operators/conv/solvers/split_passes.h"
 #include "tests/support/solver_rig.h"
 
@@ -33,6 +34,10 @@ TEST_F(BasicSolversTest, Epilogue) {
 
 TEST_F(BasicSolversTest, ExplicitPadding) {
   CheckRandomProblems(ExplicitPaddingSolver(), 20, RandomProblem);
+}
+
+TEST_F(BasicSolversTest, Realign) {
+  CheckRandomProblems(RealignSolver(), 30, RandomProblem);
 }
 
 TEST_F(BasicSolversTest, SplitPasses) {

@@ -2,6 +2,7 @@
 #include "operators/conv/solvers/staging/via_nchw.h"
 #include "operators/conv/solvers/staging/via_nhwc.h"
 #include "tests/support/solver_rig.h"
+#include "tests/support/status_matchers.h"
 
 namespace portafilter {
 namespace {
@@ -53,6 +54,23 @@ TEST_F(StagingTest, BatchSplit) {
         return problem;
       },
       policy);
+}
+
+TEST_F(StagingTest, BatchSplitTakesRowsOfASampleThatIsTooLargeToWiden) {
+  for (const char* problem :
+       {"wgrad+accumulate f16 nchw n3 c4 k6 g2 i61x20 o30x20 f5x3 s2x1 p1x1",
+        "wgrad bf16 nhwc n2 c5 k3 i2000 o1996 f3 d4 p2 *0.5",
+        "wgrad f16 nhwc n2 c3 k3 i31x8x8 o31x8x8 f3x3x3 p1x1x1"}) {
+    ConvPolicy policy = {.deterministic = true,
+                         .workspace_limit = 24'000,
+                         .solver = "batch_split"};
+    ASSERT_OK_AND_ASSIGN(const ConvRequest request,
+                         rig::MakeRequest(*ParseProblem(problem), policy));
+    EXPECT_TRUE(
+        BatchSplitSolver().Candidates(request)->front().config.starts_with(
+            "1r"));
+    EXPECT_TRUE(Solves(BatchSplitSolver(), problem, policy)) << problem;
+  }
 }
 
 }  // namespace

@@ -61,6 +61,29 @@ TEST_F(WarpgroupTest, WideTilesAndSeveralForEachBlock) {
   }
 }
 
+// There every step from one output to the next also wraps to another row.
+TEST_F(WarpgroupTest, OutputsOfOneColumnInALargeBatch) {
+  for (const char* problem :
+       {"wgrad f32 nchw n300 c32 k40 g2 i3x3 o1x1 f3x3",
+        "wgrad+sum_y f32 nchw n150 c16 k16 i5x5 o1x1 f5x5",
+        "wgrad f16 nchw n20 c16 k16 i22x9 o14x1 f9x9",
+        "fprop f16 nchw n600 c16 k16 i2x3 o1x1 f2x3",
+        "fprop f32 nhwc n300 c16 k16 i5 o1 f5"}) {
+    EXPECT_TRUE(Solves(WarpgroupSolver(), problem)) << problem;
+  }
+}
+
+// Floats reach the products by another way in each of these.
+TEST_F(WarpgroupTest, RoundsToTf32) {
+  for (const char* problem :
+       {"fprop f32 nhwc n2 c16 k16 i9x9 o9x9 f3x3 p1x1",
+        "dgrad f32 nchw n2 c16 k16 i9x9 o9x9 f3x3 p1x1",
+        "wgrad+sum_y f32 nchw n4 c16 k100 i9x9 o9x9 f3x3 p1x1",
+        "wgrad+sum_y f32 nchw n4 c16 k24 i16x16 o16x16 f3x3 p1x1"}) {
+    EXPECT_TRUE(Solves(WarpgroupSolver(), problem)) << problem;
+  }
+}
+
 TEST_F(WarpgroupTest, SaysWhyItRefuses) {
   for (const auto& [problem, reason] :
        {std::pair("fprop f16 nchw n1 c8 k32 i9 o9", "under 16 channels"),
