@@ -8,6 +8,7 @@
 
 #include "core/data_type.h"
 #include "operators/common/job.h"
+#include "operators/common/long_sum.h"
 
 namespace portafilter {
 
@@ -25,10 +26,9 @@ struct SoftmaxBody {
       peak = Larger()(peak, static_cast<V>(x[i]));
     }
     peak = team.Combine(peak, Larger());
-    V sum = 0;
-    for (int64_t i = begin; i < end; i += team.step()) {
-      sum += std::exp(static_cast<V>(x[i]) - peak);
-    }
+    V sum = SumTerms<T>(begin, end, team.step(), [&](int64_t i) {
+      return std::exp(static_cast<V>(x[i]) - peak);
+    });
     sum = team.Combine(sum, Plus());
     const V log_sum = std::log(sum);
     for (int64_t i = begin; i < end; i += team.step()) {
@@ -51,11 +51,10 @@ struct SoftmaxGradientBody {
     using V = Accumulator<T>;
     const int64_t begin = row * width + team.first();
     const int64_t end = (row + 1) * width;
-    V sum = 0;
-    for (int64_t i = begin; i < end; i += team.step()) {
+    V sum = SumTerms<T>(begin, end, team.step(), [&](int64_t i) {
       const V slope = dy[i];
-      sum += logarithm ? slope : slope * y[i];
-    }
+      return logarithm ? slope : slope * y[i];
+    });
     sum = team.Combine(sum, Plus());
     for (int64_t i = begin; i < end; i += team.step()) {
       const V value = y[i];

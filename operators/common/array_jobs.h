@@ -9,6 +9,7 @@
 #include "core/data_type.h"
 #include "operators/common/indexing.h"
 #include "operators/common/job.h"
+#include "operators/common/long_sum.h"
 
 namespace portafilter {
 
@@ -69,10 +70,8 @@ struct SumPartBody {
     const T* base = input + kept.Offset(results.Peel(part));
     const int64_t begin = part * part_terms;
     const int64_t end = std::min(begin + part_terms, summed.count());
-    Accumulator<T> sum = 0;
-    for (int64_t i = begin + team.first(); i < end; i += team.step()) {
-      sum += base[summed.Offset(i)];
-    }
+    auto sum = SumTerms<T>(begin + team.first(), end, team.step(),
+                           [&](int64_t i) { return base[summed.Offset(i)]; });
     sum = team.Combine(sum, Plus());
     if (!team.leads()) return;
     if (partial != nullptr) {
@@ -95,10 +94,9 @@ template <typename T>
 struct JoinPartsBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t result, const Team& team) const {
-    Accumulator<T> sum = 0;
-    for (int64_t i = team.first(); i < parts; i += team.step()) {
-      sum += partial[i * results + result];
-    }
+    auto sum = SumTerms<T>(team.first(), parts, team.step(), [&](int64_t i) {
+      return partial[i * results + result];
+    });
     sum = team.Combine(sum, Plus());
     if (team.leads()) output[result] = static_cast<T>(sum);
   }

@@ -67,6 +67,9 @@ struct CpuBackend {
     for (int64_t i = 0; i < work.results; ++i) body(i, CpuTeam());
     return OkStatus();
   }
+
+  // The threads that share each result.
+  static int TeamSize(const TeamWork& /*work*/) { return 1; }
 };
 
 // Defined in cuda_backend.h, and instantiated for each job in a .cu file.

@@ -9,6 +9,7 @@
 #include "core/data_type.h"
 #include "core/device.h"
 #include "core/status.h"
+#include "operators/common/long_sum.h"
 #include "operators/conv/activation.h"
 
 namespace portafilter {
@@ -26,13 +27,13 @@ struct ActivationGradientTask {
                       : group / stride * stride * channels + group % stride;
     const T* values = static_cast<const T*>(value) + first;
     const T* from = static_cast<const T*>(gradient) + first;
-    Real total = 0;
-    for (int64_t c = 0; !IsPointwise(activation) && c < channels; ++c) {
+    const int64_t summed = IsPointwise(activation) ? 0 : channels;
+    const Real total = SumTerms<T>(0, summed, 1, [&](int64_t c) {
       const Real weight = activation == Activation::kSoftmax
                               ? static_cast<Real>(values[c * stride])
                               : 1;
-      total += weight * from[c * stride];
-    }
+      return weight * from[c * stride];
+    });
     for (int64_t c = 0; c < channels; ++c) {
       static_cast<T*>(result)[first + c * stride] =
           T(Differentiate<Real>(values[c * stride], from[c * stride], total));

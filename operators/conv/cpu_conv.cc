@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "Eigen/Core"
+#include "operators/common/long_product.h"
 
 namespace portafilter {
 namespace {
@@ -41,9 +42,10 @@ std::vector<int64_t> SourcePositions(const ConvGeometry& geometry,
   return sources;
 }
 
-// The three passes on one sample of Real. Each adds to its result. They work a
-// tile at a time: a run of Y's positions in one group. Under NHWC a tile's
-// matrices are transposed, so that copies run along memory in either order.
+// The three passes on one sample of Real. Each adds to its result, which is
+// float64 where many tiles or taps add to one element. They work a tile at a
+// time: a run of Y's positions in one group. Under NHWC a tile's matrices are
+// transposed, so that copies run along memory in either order.
 template <typename Real>
 class Passes {
  public:
@@ -58,21 +60,21 @@ class Passes {
     ForEachTile([&] {
       GatherColumns(x);
       if (transposed_) {
-        features_.noalias() = columns_ * Filters(w).transpose();
+        product_.Assign(columns_, Filters(w).transpose(), features_);
       } else {
-        features_.noalias() = Filters(w) * columns_;
+        product_.Assign(Filters(w), columns_, features_);
       }
       ForEachFeature([&](Real& value, int64_t index) { y[index] += value; });
     });
   }
 
-  void Dgrad(const Real* y, const Real* w, Real* x) {
+  void Dgrad(const Real* y, const Real* w, double* x) {
     ForEachTile([&] {
       GatherFeatures(y);
       if (transposed_) {
-        columns_.noalias() = features_ * Filters(w);
+        product_.Assign(features_, Filters(w), columns_);
       } else {
-        columns_.noalias() = Filters(w).transpose() * features_;
+        product_.Assign(Filters(w).transpose(), features_, columns_);
       }
       ForEachColumnEntry([&](Real& value, int64_t index) {
         if (index >= 0) x[index] += value;
@@ -80,27 +82,25 @@ class Passes {
     });
   }
 
-  void Wgrad(const Real* x, const Real* y, Real* w) {
+  void Wgrad(const Real* x, const Real* y, double* w) {
     ForEachTile([&] {
       GatherColumns(x);
       GatherFeatures(y);
       if (transposed_) {
-        Filters(w).noalias() += features_.transpose() * columns_;
+        product_.Add(features_.transpose(), columns_, Filters(w));
       } else {
-        Filters(w).noalias() += features_ * columns_.transpose();
+        product_.Add(features_, columns_.transpose(), Filters(w));
       }
     });
   }
 
  private:
-  using Matrix =
-      Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
   int64_t filter_size() const { return w_.channels * w_.positions; }
 
   // The group's filters, one to a row.
   template <typename Element>
   auto Filters(Element* w) const {
+    using Matrix = RowMajorMatrix<std::remove_const_t<Element>>;
     using Viewed =
         std::conditional_t<std::is_const_v<Element>, const Matrix, Matrix>;
     const int64_t rows = geometry_.group_filters();
@@ -190,8 +190,9 @@ class Passes {
   int64_t group_ = 0;
   int64_t first_ = 0;
   std::vector<int64_t> sources_;
-  Matrix columns_;   // A row for each element of a filter.
-  Matrix features_;  // A row for each filter of the group.
+  RowMajorMatrix<Real> columns_;   // A row for each element of a filter.
+  RowMajorMatrix<Real> features_;  // A row for each filter of the group.
+  LongProduct<Real> product_;
 };
 
 // A tensor of T read as Accumulator<T>: a copy only for 16-bit types.
@@ -257,25 +258,30 @@ void DataPass(const ConvProblem& problem, const ConvBuffers& buffers) {
   if (problem.size(problem.writes) == 0) return;
   Passes<Accumulator<T>> passes(problem);
   const Widened<T> w(buffers.w, problem.geometry.w_size());
+  const int64_t size = problem.size(problem.writes) / problem.geometry.batch;
   std::vector<Accumulator<T>> sums;
+  std::vector<double> sums_of_taps;
   for (int64_t sample = 0; sample < problem.geometry.batch; ++sample) {
-    sums.assign(problem.size(problem.writes) / problem.geometry.batch, 0);
     if (problem.fprop()) {
+      sums.assign(size, 0);
       passes.Fprop(SampleOf<T>(problem, buffers, Side::kX, sample).data(),
                    w.data(), sums.data());
     } else {
+      sums_of_taps.assign(size, 0);
       passes.Dgrad(SampleOf<T>(problem, buffers, Side::kY, sample).data(),
-                   w.data(), sums.data());
+                   w.data(), sums_of_taps.data());
+      sums.assign(sums_of_taps.begin(), sums_of_taps.end());
     }
     FinishSample<T>(problem, buffers, sample, sums);
   }
 }
 
-template <typename T, typename Sum>
-void Blend(const ConvProblem& problem, const std::vector<Sum>& sums, void* to) {
+template <typename T>
+void Blend(const ConvProblem& problem, const std::vector<double>& sums,
+           void* to) {
   T* gradient = static_cast<T*>(to);
   for (size_t i = 0; i < sums.size(); ++i) {
-    Sum value = problem.scale * sums[i];
+    double value = problem.scale * sums[i];
     if (problem.accumulate) value += gradient[i];
     gradient[i] = T(static_cast<Accumulator<T>>(value));
   }
@@ -284,7 +290,7 @@ void Blend(const ConvProblem& problem, const std::vector<Sum>& sums, void* to) {
 template <typename T>
 void FilterGradient(const ConvProblem& problem, const ConvBuffers& buffers) {
   Passes<Accumulator<T>> passes(problem);
-  std::vector<Accumulator<T>> sums(problem.geometry.w_size());
+  std::vector<double> sums(problem.geometry.w_size());
   for (int64_t sample = 0; sample < problem.geometry.batch; ++sample) {
     passes.Wgrad(SampleOf<T>(problem, buffers, Side::kX, sample).data(),
                  SampleOf<T>(problem, buffers, Side::kY, sample).data(),

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "Eigen/Core"
+#include "operators/common/long_product.h"
 
 namespace portafilter {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kTileSize = 256;
 
 template <typename V>
-using Tile = Eigen::Matrix<V, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using Tile = RowMajorMatrix<V>;
 
 template <typename T>
 struct Factor {
@@ -47,7 +47,8 @@ void Multiply(const MatmulProblem& problem, const MatmulOperands& operands) {
   auto* c = static_cast<T*>(operands.c);
   Tile<V> a_tile;
   Tile<V> b_tile;
-  Tile<V> sums;
+  Tile<double> sums;
+  LongProduct<V> product;
   for (int64_t row = 0; row < problem.m; row += kTileSize) {
     for (int64_t column = 0; column < problem.n; column += kTileSize) {
       sums.setZero(std::min(kTileSize, problem.m - row),
@@ -55,14 +56,14 @@ void Multiply(const MatmulProblem& problem, const MatmulOperands& operands) {
       for (int64_t k = 0; k < problem.k; k += kTileSize) {
         a.Load(row, k, a_tile);
         b.Load(column, k, b_tile);
-        sums.noalias() += a_tile * b_tile.transpose();
+        product.Add(a_tile, b_tile.transpose(), sums);
       }
       for (int64_t i = 0; i < sums.rows(); ++i) {
         for (int64_t j = 0; j < sums.cols(); ++j) {
           const V offset =
               problem.has_bias ? static_cast<V>(bias[column + j]) : 0;
           c[(row + i) * problem.n + column + j] =
-              static_cast<T>(sums(i, j) + offset);
+              static_cast<T>(static_cast<V>(sums(i, j) + offset));
         }
       }
     }

@@ -8,6 +8,7 @@
 #include "core/data_type.h"
 #include "operators/common/indexing.h"
 #include "operators/common/job.h"
+#include "operators/common/long_sum.h"
 
 namespace portafilter {
 
@@ -61,6 +62,9 @@ struct ResizedAxis {
     return reader;
   }
 
+  // The outputs that read each input, rounded up.
+  int64_t MeanReaders() const { return CeilDiv(out.value(), in.value()); }
+
   float scale;
   WideDivisor in;
   WideDivisor out;
@@ -92,7 +96,7 @@ struct ResizeBody {
 };
 
 // Gathers each input's readers, so it needs no atomics and repeats exactly.
-template <typename T>
+template <typename T, typename Sum>
 struct ResizeGradientBody {
   PF_HOST_DEVICE void operator()(int64_t index) const {
     const auto& [rows, columns, depth] = geometry;
@@ -103,14 +107,14 @@ struct ResizeGradientBody {
     const int64_t left = columns.FirstReader(column);
     const int64_t right = columns.FirstReader(column + 1);
     const int64_t bottom = rows.FirstReader(row + 1);
-    Accumulator<T> sum = 0;
+    Sum sum = 0;
     for (int64_t r = rows.FirstReader(row); r < bottom; ++r) {
       const int64_t line = (image * rows.out.value() + r) * columns.out.value();
       for (int64_t c = left; c < right; ++c) {
         sum += dy[(line + c) * depth.value() + channel];
       }
     }
-    dx[index] = static_cast<T>(sum);
+    dx[index] = static_cast<T>(static_cast<Accumulator<T>>(sum));
   }
 
   ResizeGeometry geometry;
@@ -125,10 +129,15 @@ struct ResizeJob {
     return DispatchFloat(type, [&]<typename T>(T) {
       const auto* in = static_cast<const T*>(input);
       auto* out = static_cast<T*>(output);
-      return backward
-                 ? backend.ForEach(count,
-                                   ResizeGradientBody<T>{geometry, in, out})
-                 : backend.ForEach(count, ResizeBody<T>{geometry, in, out});
+      if (!backward) {
+        return backend.ForEach(count, ResizeBody<T>{geometry, in, out});
+      }
+      const int64_t readers =
+          geometry.rows.MeanReaders() * geometry.columns.MeanReaders();
+      return DispatchSum<T>(IsLongSum<T>(readers), [&]<typename Sum>(Sum) {
+        return backend.ForEach(count,
+                               ResizeGradientBody<T, Sum>{geometry, in, out});
+      });
     });
   }
 

@@ -6,28 +6,28 @@
 #include <cstdint>
 
 #include "core/data_type.h"
+#include "operators/common/long_sum.h"
 #include "operators/normalization/channel_layout.h"
 
 namespace portafilter {
 
 struct LrnWindow {
   // Adds up term(offset) over the channels around the element at `offset`.
-  template <typename V, typename Term>
-  PF_HOST_DEVICE V Sum(int64_t offset, const Term& term) const {
+  template <typename T, typename Term>
+  PF_HOST_DEVICE Accumulator<T> Sum(int64_t offset, const Term& term) const {
     const int64_t before = layout.ChannelAt(offset);
     const int64_t after = layout.channels - 1 - before;
+    const int64_t first = before < reach ? -before : -reach;
     const int64_t last = after < reach ? after : reach;
-    V sum = 0;
-    for (int64_t i = before < reach ? -before : -reach; i <= last; ++i) {
-      sum += term(offset + i * layout.inner.value());
-    }
-    return sum;
+    return SumTerms<T>(first, last + 1, 1, [&](int64_t i) {
+      return term(offset + i * layout.inner.value());
+    });
   }
 
   template <typename T>
   PF_HOST_DEVICE Accumulator<T> ScaleAt(const T* x, int64_t offset) const {
     using V = Accumulator<T>;
-    const V squares = Sum<V>(offset, [x](int64_t at) {
+    const V squares = Sum<T>(offset, [x](int64_t at) {
       const V value = x[at];
       return value * value;
     });
@@ -95,7 +95,7 @@ struct LrnGradientBody {
     const auto beta = static_cast<V>(window.beta);
     const V* ratios = in.ratios;
     const V around =
-        window.Sum<V>(i, [ratios](int64_t at) { return ratios[at]; });
+        window.Sum<T>(i, [ratios](int64_t at) { return ratios[at]; });
     dx[i] = static_cast<T>(in.dy[i] * std::pow(window.ScaleAt(in.x, i), -beta) -
                            2 * static_cast<V>(window.alpha_per_channel) * beta *
                                in.x[i] * around);

@@ -41,8 +41,8 @@ struct PartSlopesBody {
     for (int c = 0; c < kCount; ++c) {
       means[c] = static_cast<V>(ports.mean.GetOr(run * kCount + c, 0));
     }
-    V sums[kCount] = {};
-    V moments[kCount] = {};
+    PartSum<T, Team> sums[kCount] = {};
+    PartSum<T, Team> moments[kCount] = {};
     const auto read = [&](int64_t at) {
       return Term{static_cast<const Values*>(ports.x)[at],
                   static_cast<const Values*>(ports.dy)[at]};
@@ -56,8 +56,8 @@ struct PartSlopesBody {
     };
     ForEachTerm(runs, part, run, runs.TermsIn(part), team, read, add);
     for (int c = 0; c < kCount; ++c) {
-      const V sum = team.Combine(sums[c], Plus());
-      const V moment = team.Combine(moments[c], Plus());
+      const auto sum = team.Combine(sums[c], Plus());
+      const auto moment = team.Combine(moments[c], Plus());
       if (!team.leads()) continue;
       plan.PairOf(part, run * kCount + c)[0] = sum;
       plan.PairOf(part, run * kCount + c)[1] = moment;

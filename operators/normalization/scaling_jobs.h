@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "core/data_type.h"
 #include "operators/common/adjacent.h"
@@ -150,6 +151,12 @@ Status ApplyLines(const Backend& backend, const ScalingPlan& plan,
                         static_cast<const T*>(z), static_cast<T*>(output)});
 }
 
+// The type in which a thread sums its share of a part. On a GPU that share is
+// short, but the CPU's one thread takes the whole part.
+template <typename T, typename Team>
+using PartSum =
+    std::conditional_t<std::is_same_v<Team, CpuTeam>, double, Accumulator<T>>;
+
 // One thread's share of the first `count` terms of a part. It reads ahead,
 // since one load at a time cannot keep the memory busy.
 template <typename Team, typename Read, typename Add>
@@ -192,8 +199,8 @@ struct PartMomentsBody {
     for (int c = 0; c < kCount; ++c) {
       rough[c] = team.Combine(rough[c], Plus()) / sampled;
     }
-    V sums[kCount] = {};
-    V squares[kCount] = {};
+    PartSum<T, Team> sums[kCount] = {};
+    PartSum<T, Team> squares[kCount] = {};
     ForEachTerm(runs, part, run, count, team, read, [&](const Term& term) {
       for (int c = 0; c < kCount; ++c) {
         const V distance = term.items[c] - rough[c];

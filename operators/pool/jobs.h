@@ -11,6 +11,7 @@
 #include "operators/common/adjacent.h"
 #include "operators/common/indexing.h"
 #include "operators/common/job.h"
+#include "operators/common/long_sum.h"
 
 namespace portafilter {
 
@@ -35,6 +36,12 @@ struct PoolAxis {
     if (padded < 0) return {0, 0};
     return {padded < kernel ? 0 : stride.Divide(padded - kernel) + 1,
             std::min(stride.Divide(padded) + 1, out.value())};
+  }
+
+  // The most that InputsOf and OutputsOf can span.
+  int64_t MostInputs() const { return std::min(kernel, in.value()); }
+  int64_t MostOutputs() const {
+    return std::min(CeilDiv(kernel, stride.value()), out.value());
   }
 
   WideDivisor in;
@@ -87,11 +94,9 @@ struct PoolRule {
 };
 
 // What a window's elements have come to so far, for each of a thread's
-// channels.
-template <typename T, int kCount>
+// channels, in the type V.
+template <typename T, int kCount, typename V>
 struct PoolTotals {
-  using V = Accumulator<T>;
-
   PF_HOST_DEVICE explicit PoolTotals(const PoolRule& rule) {
     for (int i = 0; i < kCount; ++i) values[i] = rule.Start<V>();
   }
@@ -111,7 +116,8 @@ struct PoolTotals {
                                             int64_t count) const {
     Adjacent<T, kCount> result;
     for (int i = 0; i < kCount; ++i) {
-      result.items[i] = static_cast<T>(rule.Finish(values[i], count));
+      result.items[i] = static_cast<T>(
+          static_cast<Accumulator<T>>(rule.Finish(values[i], count)));
     }
     return result;
   }
@@ -120,7 +126,7 @@ struct PoolTotals {
 };
 
 // In this and the next, `inner` counts in runs of kCount channels.
-template <typename T, int kCount>
+template <typename T, int kCount, typename Sum>
 struct PoolBody {
   PF_HOST_DEVICE void operator()(int64_t index) const {
     const auto& [inner, depth, height, width] = axes;
@@ -129,7 +135,7 @@ struct PoolBody {
     const PoolSpan ws = width.InputsOf(width.out.Peel(outer));
     const PoolSpan hs = height.InputsOf(height.out.Peel(outer));
     const PoolSpan ds = depth.InputsOf(depth.out.Peel(outer));
-    PoolTotals<T, kCount> totals(rule);
+    PoolTotals<T, kCount, Sum> totals(rule);
     for (int64_t d = ds.begin; d < ds.end; ++d) {
       for (int64_t h = hs.begin; h < hs.end; ++h) {
         const int64_t row =
@@ -144,7 +150,7 @@ struct PoolBody {
 
   // Reads ahead, since one load at a time cannot keep the memory busy.
   PF_HOST_DEVICE void AddRow(const Adjacent<T, kCount>* row, int64_t count,
-                             PoolTotals<T, kCount>& totals) const {
+                             PoolTotals<T, kCount, Sum>& totals) const {
     constexpr int kAhead = 3;
     for (int64_t first = 0; first < count; first += kAhead) {
       Adjacent<T, kCount> read[kAhead];
@@ -163,13 +169,13 @@ struct PoolBody {
   Adjacent<T, kCount>* y;
 };
 
-template <typename T, int kCount>
+template <typename T, int kCount, typename Sum>
 struct WholeImagePoolBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t index, const Team& team) const {
     int64_t outer = index;
     const int64_t channel = inner.Peel(outer);
-    PoolTotals<T, kCount> totals(rule);
+    PoolTotals<T, kCount, Sum> totals(rule);
     for (int64_t i = team.first(); i < area; i += team.step()) {
       totals.Add(rule, x[(outer * area + i) * inner.value() + channel]);
     }
@@ -187,7 +193,7 @@ struct WholeImagePoolBody {
 };
 
 // Each element of dX gathers from its windows, so no atomics are needed.
-template <typename T>
+template <typename T, typename Sum>
 struct PoolGradientBody {
   using V = Accumulator<T>;
 
@@ -198,7 +204,7 @@ struct PoolGradientBody {
     const PoolSpan ws = width.OutputsOf(width.in.Peel(outer));
     const PoolSpan hs = height.OutputsOf(height.in.Peel(outer));
     const PoolSpan ds = depth.OutputsOf(depth.in.Peel(outer));
-    V sum = 0;
+    Sum sum = 0;
     for (int64_t d = ds.begin; d < ds.end; ++d) {
       for (int64_t h = hs.begin; h < hs.end; ++h) {
         const int64_t row =
@@ -217,7 +223,7 @@ struct PoolGradientBody {
         }
       }
     }
-    dx[index] = static_cast<T>(sum);
+    dx[index] = static_cast<T>(static_cast<V>(sum));
   }
 
   // A NaN wins every window that holds it.
@@ -238,15 +244,8 @@ struct PoolJob {
   template <typename Backend>
   Status Run(const Backend& backend) const {
     return DispatchFloat(type, [&]<typename T>(T) {
-      const auto* in = static_cast<const T*>(x);
-      auto* out = static_cast<T*>(output);
-      if (dy != nullptr) {
-        return backend.ForEach(
-            shape.x_count,
-            PoolGradientBody<T>{shape.axes, rule, in, static_cast<const T*>(y),
-                                static_cast<const T*>(dy), out});
-      }
-      return HasWholePacks<T>(shape.axes.inner.value(), {in, out})
+      if (dy != nullptr) return RunBackward<T>(backend);
+      return HasWholePacks<T>(shape.axes.inner.value(), {x, output})
                  ? RunForward<T, Pack<T>::kSize>(backend)
                  : RunForward<T, 1>(backend);
     });
@@ -258,14 +257,36 @@ struct PoolJob {
     auto* out = static_cast<Adjacent<T, kCount>*>(output);
     PoolAxes axes = shape.axes;
     axes.inner = WideDivisor(axes.inner.value() / kCount);
-    const int64_t results = shape.y_count / kCount;
-    if (!shape.whole_image) {
-      return backend.ForEach(results, PoolBody<T, kCount>{axes, rule, in, out});
-    }
-    const int64_t area = shape.x_count / shape.y_count;
-    return backend.ForEachByTeam(
-        {results, area, axes.inner.value() == 1},
-        WholeImagePoolBody<T, kCount>{axes.inner, area, rule, in, out});
+    const TeamWork work = {shape.y_count / kCount,
+                           axes.depth.MostInputs() * axes.height.MostInputs() *
+                               axes.width.MostInputs(),
+                           axes.inner.value() == 1};
+    const int threads = shape.whole_image ? backend.TeamSize(work) : 1;
+    const bool is_long = !rule.takes_max && IsLongSum<T>(work.terms, threads);
+    return DispatchSum<T>(is_long, [&]<typename Sum>(Sum) {
+      if (!shape.whole_image) {
+        return backend.ForEach(work.results,
+                               PoolBody<T, kCount, Sum>{axes, rule, in, out});
+      }
+      return backend.ForEachByTeam(
+          work, WholeImagePoolBody<T, kCount, Sum>{axes.inner, work.terms, rule,
+                                                   in, out});
+    });
+  }
+
+  template <typename T, typename Backend>
+  Status RunBackward(const Backend& backend) const {
+    const PoolAxes& axes = shape.axes;
+    const int64_t windows = axes.depth.MostOutputs() *
+                            axes.height.MostOutputs() *
+                            axes.width.MostOutputs();
+    return DispatchSum<T>(IsLongSum<T>(windows), [&]<typename Sum>(Sum) {
+      return backend.ForEach(
+          shape.x_count,
+          PoolGradientBody<T, Sum>{
+              axes, rule, static_cast<const T*>(x), static_cast<const T*>(y),
+              static_cast<const T*>(dy), static_cast<T*>(output)});
+    });
   }
 
   DataType type;

@@ -10,6 +10,7 @@
 #include "operators/common/float_view.h"
 #include "operators/common/indexing.h"
 #include "operators/common/job.h"
+#include "operators/common/long_sum.h"
 
 namespace portafilter {
 
@@ -47,10 +48,8 @@ struct RowLossBody {
       peak = Larger()(peak, static_cast<V>(x[i]));
     }
     peak = team.Combine(peak, Larger());
-    V total = 0;
-    for (int64_t i = team.first(); i < batch.classes; i += team.step()) {
-      total += std::exp(x[i] - peak);
-    }
+    V total = SumTerms<T>(team.first(), batch.classes, team.step(),
+                          [&](int64_t i) { return std::exp(x[i] - peak); });
     total = team.Combine(total, Plus());
     for (int64_t i = team.first(); i < batch.classes; i += team.step()) {
       const V gap = peak - x[i];
