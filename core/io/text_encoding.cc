@@ -1,55 +1,56 @@
 #include "core/io/text_encoding.h"
 
+#include <iconv.h>
+
+#include <cerrno>
 #include <cstdint>
-#include <optional>
+#include <system_error>
 
 namespace portafilter {
 namespace {
 
-// Which byte of each UTF-16 unit is the high one.
-std::optional<size_t> HighByte(std::string_view text) {
-  if (text.starts_with("\xfe\xff")) return 0;
-  if (text.starts_with("\xff\xfe")) return 1;
+// iconv's name for the text's byte order, or null if it is not UTF-16.
+const char* Utf16Name(std::string_view text) {
+  if (text.starts_with("\xfe\xff")) return "UTF-16BE";
+  if (text.starts_with("\xff\xfe")) return "UTF-16LE";
   constexpr size_t kSampled = 8;
   for (const size_t high : {0, 1}) {
     bool ascii = text.size() >= kSampled;
     for (size_t i = 0; ascii && i < kSampled; ++i) {
       ascii = (text[i] == 0) == (i % 2 == high);
     }
-    if (ascii) return high;
+    if (ascii) return high == 0 ? "UTF-16BE" : "UTF-16LE";
   }
-  return std::nullopt;
+  return nullptr;
 }
 
-void AppendUtf8(uint32_t code, std::string& out) {
-  constexpr uint32_t kLeads[] = {0, 0xc0, 0xe0, 0xf0};
-  int tails = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  out += static_cast<char>(kLeads[tails] | code >> (6 * tails));
-  while (tails-- > 0) {
-    out += static_cast<char>(0x80 | (code >> (6 * tails) & 0x3f));
+StatusOr<std::string> FromUtf16(std::string_view text, const char* encoding) {
+  // Two bytes of UTF-16 give at most three of UTF-8.
+  std::string utf8(text.size() / 2 * 3, '\0');
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    return Unavailable("this system's iconv cannot read ", encoding, " (",
+                       std::generic_category().message(errno),
+                       "); save the file as UTF-8");
   }
-}
-
-StatusOr<std::string> FromUtf16(std::string_view text, size_t high) {
-  if (text.size() % 2 != 0) {
+  char* in = const_cast<char*>(text.data());
+  char* out = utf8.data();
+  size_t unread = text.size();
+  size_t room = utf8.size();
+  iconv(converter, &in, &unread, &out, &room);
+  const int cause = errno;
+  iconv_close(converter);
+  utf8.resize(utf8.size() - room);
+  if (unread > 0 && cause == EINVAL) {
     return InvalidArgument("the file is truncated within a UTF-16 character");
   }
-  const auto unit = [&](size_t at) -> uint32_t {
-    if (at == text.size()) return 0;
-    return static_cast<uint8_t>(text[at + high]) << 8 |
-           static_cast<uint8_t>(text[at + 1 - high]);
-  };
-  std::string utf8;
-  for (size_t at = 0; at < text.size(); at += 2) {
-    uint32_t code = unit(at);
-    if (code >> 10 == 0xd800 >> 10 && unit(at + 2) >> 10 == 0xdc00 >> 10) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    } else if (code == 0 || code >> 11 == 0xd800 >> 11) {
-      return InvalidArgument("byte ", at,
-                             " is not UTF-16 text; save the file as UTF-8");
-    }
-    AppendUtf8(code, utf8);
+  if (unread > 0) {
+    return InvalidArgument("byte ", text.size() - unread,
+                           " is not UTF-16 text; save the file as UTF-8");
+  }
+  // UTF-32 starts with the same mark, and reads as text full of zeros.
+  if (utf8.find('\0') != std::string::npos) {
+    return InvalidArgument("the file is not UTF-16 text; save it as UTF-8");
   }
   return utf8;
 }
@@ -57,13 +58,13 @@ StatusOr<std::string> FromUtf16(std::string_view text, size_t high) {
 }  // namespace
 
 bool IsUtf16(std::string_view contents) {
-  return HighByte(contents).has_value();
+  return Utf16Name(contents) != nullptr;
 }
 
 StatusOr<std::string> DecodeText(std::string_view contents) {
   std::string converted;
-  if (const auto high = HighByte(contents)) {
-    PF_ASSIGN_OR_RETURN(converted, FromUtf16(contents, *high));
+  if (const char* encoding = Utf16Name(contents)) {
+    PF_ASSIGN_OR_RETURN(converted, FromUtf16(contents, encoding));
     contents = converted;
   }
   while (contents.starts_with("\xef\xbb\xbf")) contents.remove_prefix(3);

@@ -77,6 +77,8 @@ TEST(NetFileTest, SaysWhatElseAFileIs) {
       {"op { type: 'Relu'\n  arg { name: 'ke", "truncated"},
       {"op { type: 'Relu'\n", "truncated"},
       {"\xff\xfeo\0p"s, "truncated"},
+      {"\xff\xfeo\0\x00\xd8"s, "truncated"},
+      {"\xff\xfe\0\0o\0\0\0"s, "not UTF-16"},
       {"\xff\xfe\x00\xd8o\0"s, "not UTF-16"}};
   for (const auto& [contents, words] : kCases) {
     EXPECT_ERROR(ParseNetFile(contents), words) << contents;
