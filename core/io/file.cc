@@ -7,12 +7,15 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <optional>
 #include <random>
 #include <system_error>
 #include <utility>
 
 namespace portafilter {
 namespace {
+
+namespace fs = std::filesystem;
 
 using Pieces = std::span<const std::string_view>;
 
@@ -23,6 +26,7 @@ Status LastError() {
 
 class Descriptor {
  public:
+  explicit Descriptor(int fd) : fd_(fd) {}
   Descriptor(const std::string& path, int flags)
       : fd_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
   Descriptor(const Descriptor&) = delete;
@@ -81,57 +85,48 @@ Status WriteAll(const Descriptor& file, Pieces pieces) {
   return OkStatus();
 }
 
-Status WriteDirectly(const std::string& path, Pieces pieces) {
-  Descriptor file(path, O_WRONLY);
+Status WriteDirectly(Descriptor file, Pieces pieces) {
   if (!file.is_open()) return LastError();
   PF_RETURN_IF_ERROR(WriteAll(file, pieces));
   return file.Close();
 }
 
-// Unlike canonical(), this follows a link to a file that does not exist yet.
-std::filesystem::path FollowLinks(std::filesystem::path path) {
+// Whether it is /proc/PID/fd/N, where /dev/stdout and /dev/fd/N lead.
+bool NamesDescriptor(const fs::path& path) {
+  std::error_code error;
+  const fs::path folder =
+      fs::canonical(fs::absolute(path, error).parent_path(), error);
+  return folder.filename() == "fd" && folder.native().starts_with("/proc/");
+}
+
+// Unlike canonical(), this follows a link to a file that does not exist yet,
+// and stops at an open descriptor.
+fs::path FollowLinks(fs::path path) {
   constexpr int kMaxLinks = 40;
   for (int followed = 0; followed < kMaxLinks; ++followed) {
     std::error_code not_a_link;
-    const auto target = std::filesystem::read_symlink(path, not_a_link);
-    if (not_a_link) break;
+    const auto target = fs::read_symlink(path, not_a_link);
+    if (not_a_link || NamesDescriptor(path)) break;
     path = path.parent_path() / target;
   }
   return path;
 }
 
-// `old` describes the file that is there, if there is one.
-Status Replace(const std::filesystem::path& target, const struct stat* old,
-               Pieces pieces) {
-  std::random_device random;
-  const std::string temporary =
-      target.parent_path() /
-      StrCat(".portafilter-", std::hex, random(), random(), ".tmp");
-  Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
-  if (!file.is_open()) return LastError();
-  // Some file systems have no permissions, so this may fail harmlessly.
-  if (old != nullptr) fchmod(file.get(), old->st_mode & 0777);
-  Status status = [&] {
-    PF_RETURN_IF_ERROR(WriteAll(file, pieces));
-    if (fsync(file.get()) != 0) return LastError();
-    PF_RETURN_IF_ERROR(file.Close());
-    return rename(temporary.c_str(), target.c_str()) == 0 ? OkStatus()
-                                                          : LastError();
-  }();
-  if (!status.ok()) unlink(temporary.c_str());
-  return status;
+// A copy of our own descriptor shares its position with whoever else writes to
+// it. Another process's can only be opened again.
+Descriptor OpenDescriptor(const fs::path& path) {
+  std::error_code error;
+  const std::optional<int64_t> number = ParseInt(path.filename().native());
+  if (number && fs::equivalent(path.parent_path(), "/proc/self/fd", error)) {
+    return Descriptor(fcntl(static_cast<int>(*number), F_DUPFD_CLOEXEC, 0));
+  }
+  return {path, O_WRONLY | O_APPEND};
 }
 
-Status Write(const std::string& path, Pieces pieces) {
-  struct stat old {};
-  if (stat(path.c_str(), &old) != 0) {
-    if (errno != ENOENT) return LastError();
-    return Replace(FollowLinks(path), nullptr, pieces);
-  }
-  if (!S_ISREG(old.st_mode)) return WriteDirectly(path, pieces);
-  // A rename would replace a read-only file too.
-  if (access(path.c_str(), W_OK) != 0) return LastError();
-  return Replace(FollowLinks(path), &old, pieces);
+std::string UnusedNameBeside(const fs::path& target) {
+  std::random_device random;
+  return target.parent_path() /
+         StrCat(".portafilter-", std::hex, random(), random(), ".tmp");
 }
 
 }  // namespace
@@ -147,8 +142,97 @@ Status WriteFileAtomically(const std::string& path, std::string_view contents) {
 }
 
 Status WriteFileAtomically(const std::string& path, Pieces pieces) {
-  return CatchExceptions([&] { return Write(path, pieces); })
+  StagedFiles file;
+  PF_RETURN_IF_ERROR(file.Add(path, pieces));
+  return file.Commit();
+}
+
+StagedFiles::~StagedFiles() {
+  for (const File& file : files_) {
+    if (!file.temporary.empty()) unlink(file.temporary.c_str());
+    if (!file.backup.empty()) unlink(file.backup.c_str());
+  }
+}
+
+Status StagedFiles::Add(const std::string& path, Pieces pieces) {
+  return CatchExceptions([&] { return Stage(path, pieces); })
       .WithContext("cannot write '", path, "'");
+}
+
+Status StagedFiles::Stage(const std::string& path, Pieces pieces) {
+  struct stat old {};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (!exists && errno != ENOENT) return LastError();
+  const fs::path target = FollowLinks(path);
+  if (exists) {
+    if (!S_ISREG(old.st_mode)) return WriteDirectly({path, O_WRONLY}, pieces);
+    if (NamesDescriptor(target)) {
+      return WriteDirectly(OpenDescriptor(target), pieces);
+    }
+    // A rename would replace a read-only file too.
+    if (access(path.c_str(), W_OK) != 0) return LastError();
+  }
+  File staged = {path, target, UnusedNameBeside(target), exists};
+  files_.reserve(files_.size() + 1);
+  Descriptor file(staged.temporary, O_WRONLY | O_CREAT | O_EXCL);
+  if (!file.is_open()) return LastError();
+  // Some file systems have no permissions, so this may fail harmlessly.
+  if (exists) fchmod(file.get(), old.st_mode & 0777);
+  Status status = WriteAll(file, pieces);
+  if (status.ok()) status = fsync(file.get()) == 0 ? file.Close() : LastError();
+  if (status.ok()) {
+    files_.push_back(std::move(staged));
+  } else {
+    unlink(staged.temporary.c_str());
+  }
+  return status;
+}
+
+Status StagedFiles::Commit() {
+  for (size_t i = 0; i < files_.size(); ++i) {
+    File& file = files_[i];
+    // A later file may still fail. Not every file system has hard links.
+    if (file.existed && i + 1 < files_.size()) {
+      file.backup = file.temporary + ".old";
+      if (link(file.target.c_str(), file.backup.c_str()) != 0) {
+        file.backup.clear();
+      }
+    }
+    if (rename(file.temporary.c_str(), file.target.c_str()) != 0) {
+      Status failure =
+          LastError().WithContext("cannot write '", file.path, "'");
+      for (File& done : std::span(files_).first(i)) {
+        if (Restore(done)) continue;
+        failure = IoError(failure, "; '", done.path, "' is already replaced");
+      }
+      return failure;
+    }
+    file.temporary.clear();
+  }
+  return OkStatus();
+}
+
+bool StagedFiles::Restore(File& file) {
+  if (!file.existed) return unlink(file.target.c_str()) == 0;
+  // If this fails, the backup is the only copy, and must stay.
+  const std::string backup = std::exchange(file.backup, {});
+  return rename(backup.c_str(), file.target.c_str()) == 0;
+}
+
+bool IsSameFile(const std::string& a, const std::string& b) {
+  struct stat first {};
+  struct stat second {};
+  const bool has_first = stat(a.c_str(), &first) == 0;
+  const bool has_second = stat(b.c_str(), &second) == 0;
+  if (has_first || has_second) {
+    return has_first && has_second && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino && !S_ISCHR(first.st_mode);
+  }
+  std::error_code error;
+  const fs::path one = fs::absolute(FollowLinks(a), error);
+  const fs::path other = fs::absolute(FollowLinks(b), error);
+  return one.has_filename() && one.filename() == other.filename() &&
+         fs::equivalent(one.parent_path(), other.parent_path(), error);
 }
 
 }  // namespace portafilter

@@ -133,6 +133,14 @@ StatusOr<NamedTensors> ParseSafetensors(std::string_view contents) {
 
 Status WriteSafetensors(const std::string& path,
                         const std::map<std::string, const Tensor*>& tensors) {
+  StagedFiles file;
+  PF_RETURN_IF_ERROR(StageSafetensors(path, tensors, file));
+  return file.Commit();
+}
+
+Status StageSafetensors(const std::string& path,
+                        const std::map<std::string, const Tensor*>& tensors,
+                        StagedFiles& files) {
   // The format allows no gaps, so only widest first keeps every one aligned.
   Entries entries(tensors.begin(), tensors.end());
   std::stable_sort(entries.begin(), entries.end(), [](auto& a, auto& b) {
@@ -149,7 +157,7 @@ Status WriteSafetensors(const std::string& path,
     }
     pieces.emplace_back(tensor->data<char>(), tensor->bytes());
   }
-  return WriteFileAtomically(path, pieces);
+  return files.Add(path, pieces);
 }
 
 }  // namespace portafilter

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/io/file.h"
 #include "core/io/named_tensor.h"
 #include "core/status.h"
 #include "core/tensor.h"
@@ -18,6 +19,11 @@ StatusOr<NamedTensors> ParseSafetensors(std::string_view contents);
 // Writes atomically. The tensors may be on any device; their names are UTF-8.
 Status WriteSafetensors(const std::string& path,
                         const std::map<std::string, const Tensor*>& tensors);
+
+// Likewise, but the file takes its place only when `files` are committed.
+Status StageSafetensors(const std::string& path,
+                        const std::map<std::string, const Tensor*>& tensors,
+                        StagedFiles& files);
 
 }  // namespace portafilter
 

@@ -82,6 +82,32 @@ TEST(FileTest, WritesThroughLinksEvenDanglingOnes) {
                "symbolic links");
 }
 
+TEST(FileTest, WritesAtThePositionOfAnOpenDescriptor) {
+  const Scratch scratch;
+  const int log = open(scratch.Write("log", "").c_str(), O_WRONLY);
+  ASSERT_EQ(write(log, "a", 1), 1);
+  EXPECT_OK(WriteFileAtomically(StrCat("/dev/fd/", log), "b"));
+  ASSERT_EQ(write(log, "c", 1), 1);
+  close(log);
+  EXPECT_EQ(scratch.Read("log"), "abc");
+}
+
+TEST(FileTest, StagedFilesAreTakenBackIfALaterOneFails) {
+  const Scratch scratch;
+  scratch.Write("old", "kept");
+  {
+    const std::string_view contents[] = {"new"};
+    StagedFiles files;
+    for (const char* name : {"old", "fresh", "blocked"}) {
+      ASSERT_OK(files.Add(scratch.Path(name), contents));
+    }
+    ASSERT_EQ(mkdir(scratch.Path("blocked").c_str(), 0700), 0);
+    EXPECT_ERROR(files.Commit(), "blocked': Is a directory");
+  }
+  EXPECT_EQ(scratch.Read("old"), "kept");
+  EXPECT_EQ(scratch.Names(), "blocked old");
+}
+
 TEST(FileTest, WritesIntoAPipe) {
   const Scratch scratch;
   ASSERT_EQ(mkfifo(scratch.Path("pipe").c_str(), 0600), 0);
