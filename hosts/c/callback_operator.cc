@@ -130,19 +130,20 @@ pf_error* pf_op_register(pf_runtime* runtime, const pf_schema* schema,
 }
 
 int32_t pf_args_has(const pf_args* args, const char* name) {
-  return args->values.Has(pf::OrEmpty(name)) ? 1 : 0;
+  return args != nullptr && args->values.Has(pf::OrEmpty(name)) ? 1 : 0;
 }
 
 int64_t pf_args_int(const pf_args* args, const char* name) {
-  return args->values.Int(pf::OrEmpty(name));
+  return args == nullptr ? 0 : args->values.Int(pf::OrEmpty(name));
 }
 
 double pf_args_float(const pf_args* args, const char* name) {
-  return args->values.Float(pf::OrEmpty(name));
+  return args == nullptr ? 0 : args->values.Float(pf::OrEmpty(name));
 }
 
 const char* pf_args_string(const pf_args* args, const char* name,
                            size_t* size) {
+  if (args == nullptr) return pf::Expose<char>(std::string_view(""), size);
   try {
     return pf::Expose<char>(
         args->strings.emplace_back(args->values.String(pf::OrEmpty(name))),
@@ -154,10 +155,12 @@ const char* pf_args_string(const pf_args* args, const char* name,
 
 const int64_t* pf_args_ints(const pf_args* args, const char* name,
                             size_t* count) {
+  if (args == nullptr) return pf::Expose<int64_t>({}, count);
   return pf::Expose(args->values.Ints(pf::OrEmpty(name)), count);
 }
 
 const float* pf_args_floats(const pf_args* args, const char* name,
                             size_t* count) {
+  if (args == nullptr) return pf::Expose<float>({}, count);
   return pf::Expose(args->values.Floats(pf::OrEmpty(name)), count);
 }
