@@ -1,11 +1,38 @@
 #include "core/registry.h"
 
+#include <algorithm>
 #include <mutex>
 #include <set>
 
 #include "proto/net.pb.h"
 
 namespace portafilter {
+namespace {
+
+// In lower case, and without the suffix that every gradient shares.
+std::string StemOf(std::string_view type) {
+  constexpr std::string_view kSuffix = "gradient";
+  std::string stem = ToLower(type);
+  if (stem.ends_with(kSuffix)) stem.resize(stem.size() - kSuffix.size());
+  return stem;
+}
+
+// Whether `word` may be a slip of the fingers for `type`: the same letters, or
+// one fewer in a long name. Any other near name is more likely an operator that
+// we lack, as Sub is beside Sum and Elu beside Relu, and following the hint
+// would compute something else.
+bool MayBeMistyped(std::string_view word, std::string_view type) {
+  constexpr size_t kLongName = 6;
+  const std::string given = StemOf(word);
+  const std::string known = StemOf(type);
+  const std::set<char> given_letters(given.begin(), given.end());
+  const std::set<char> known_letters(known.begin(), known.end());
+  return given_letters == known_letters ||
+         (known.size() >= kLongName && given.size() + 1 == known.size() &&
+          std::ranges::includes(known_letters, given_letters));
+}
+
+}  // namespace
 
 Registry::Registry() { SetPreferredEngines(DeviceType::kCuda, {"CUDNN"}); }
 
@@ -55,8 +82,9 @@ StatusOr<const Schema*> Registry::FindSchema(std::string_view type) const {
     return found->second.get();
   }
   std::vector<std::string> names;
-  names.reserve(schemas_.size());
-  for (const auto& [name, schema] : schemas_) names.push_back(name);
+  for (const auto& [name, schema] : schemas_) {
+    if (MayBeMistyped(type, name)) names.push_back(name);
+  }
   const auto nearest = NearestName(type, names);
   return NotFound("unknown operator type '", type, "'",
                   nearest ? StrCat(" (did you mean '", *nearest, "'?)") : "");
