@@ -202,12 +202,13 @@ StatusOr<ConvProblem> ParseProblem(std::string_view text) {
 }
 
 StatusOr<DataType> ParseShortTypeName(std::string_view name) {
-  const auto* found = std::find(kTypeNames.begin(), kTypeNames.end(), name);
-  if (found == kTypeNames.end()) {
-    return InvalidArgument("unknown type '", name, "'; expected one of ",
-                           StrJoin(kTypeNames, ", "));
+  for (size_t i = 0; i < kTypeNames.size(); ++i) {
+    const auto type = static_cast<DataType>(i);
+    if (name == kTypeNames[i] || name == NameOf(type)) return type;
   }
-  return static_cast<DataType>(found - kTypeNames.begin());
+  return InvalidArgument("unknown type '", name, "'; expected one of ",
+                         StrJoin(kTypeNames, ", "),
+                         ", or a full name such as float16");
 }
 
 }  // namespace portafilter

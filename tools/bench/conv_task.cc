@@ -1,5 +1,6 @@
 #include "tools/bench/conv_task.h"
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -72,15 +73,27 @@ ArgumentEditor AddLayer(const std::string& type, NetDef& net) {
       .SetInt("ws_nbytes_limit", -1);
 }
 
+// Data frames write 128.0, and spreadsheets 1.28e+02. But 1.000 may be one or a
+// thousand, so it is no number.
+std::optional<int64_t> ParseWholeNumber(const std::string& text) {
+  if (!text.ends_with(".0") && text.find('e') == std::string::npos) {
+    return ParseInt(text);
+  }
+  const std::optional<double> value = ParseDouble(text);
+  if (!value || *value != std::floor(*value) ||
+      std::abs(*value) > static_cast<double>(kMaxElements)) {
+    return std::nullopt;
+  }
+  return static_cast<int64_t>(*value);
+}
+
 // Whole numbers joined by x, as in 56x56.
 StatusOr<Shape> ReadNumbers(const CsvRow& row, const std::string& column,
                             size_t most) {
   const std::string& field = row.fields.at(column);
   Shape numbers;
-  for (std::string piece : StrSplit(ToLower(field), 'x')) {
-    // Data frames write whole numbers this way.
-    if (piece.ends_with(".0")) piece.resize(piece.size() - 2);
-    numbers.push_back(ParseInt(piece).value_or(-1));
+  for (const std::string& piece : StrSplit(ToLower(field), 'x')) {
+    numbers.push_back(ParseWholeNumber(piece).value_or(-1));
   }
   if (numbers.empty() || numbers.size() > most || !CheckShape(numbers).ok()) {
     return InvalidArgument(

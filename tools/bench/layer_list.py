@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import TextIO
 
 VALUE_BYTES = {"f16": 2, "bf16": 2, "f32": 4}
+SHORT_TYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}
 
 
 @dataclass
@@ -55,8 +56,26 @@ class Layer:
 
 
 def read_rows(path: str) -> list[dict[str, str]]:
+    """Skips comments as `bench` does: a # in quotes starts a name instead."""
     with open(path, newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+        lines = (line for line in file if not line.lstrip().startswith("#"))
+        return list(csv.DictReader(lines))
+
+
+def as_text(name: str) -> str:
+    """As `bench` prints a name, which a spreadsheet must not run as a formula."""
+    return f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name
+
+
+def write_row(cells: Iterable[object], file: TextIO) -> None:
+    row = [as_text(cell) if isinstance(cell, str) else cell for cell in cells]
+    # Left bare, these would read as a comment or split in some spreadsheets.
+    quoted = any(mark in str(cell) for cell in row for mark in "#;\t\r")
+    csv.writer(
+        file,
+        lineterminator="\n",
+        quoting=csv.QUOTE_NONNUMERIC if quoted else csv.QUOTE_MINIMAL,
+    ).writerow(row)
 
 
 def read_layers(path: str) -> list[Layer]:
@@ -64,11 +83,12 @@ def read_layers(path: str) -> list[Layer]:
         def numbers(column: str) -> list[int]:
             return [int(number) for number in row[column].split("x")]
 
+        dtype = row["dtype"].lower()
         return Layer(
             name=row["name"],
             family=row.get("family", ""),
             op=row["op"],
-            dtype=row["dtype"],
+            dtype=SHORT_TYPES.get(dtype, dtype),
             order=row["order"],
             n=int(row["n"]),
             c_in=int(row["c_in"]),
@@ -86,10 +106,10 @@ def read_layers(path: str) -> list[Layer]:
 
 
 def write_layers(layers: Iterable[Layer], file: TextIO) -> None:
-    out = csv.writer(file, lineterminator="\n")
-    out.writerow(field.name for field in fields(Layer))
+    write_row((field.name for field in fields(Layer)), file)
     for layer in layers:
-        out.writerow(
+        cells = (
             "x".join(map(str, value)) if isinstance(value, list) else value
             for value in vars(layer).values()
         )
+        write_row(cells, file)

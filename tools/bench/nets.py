@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from layer_list import write_row
+
 EXPORTER = Path(__file__).resolve().parents[2] / "docs/examples/from_pytorch.py"
 RUNS = [
     "resnet50:infer:128",
@@ -90,7 +92,8 @@ def main() -> None:
             "".join(re.findall(pattern, table))
             for pattern in (r"net: (\S+)", r"floor (\S+) ms", r"Activations: (.*)")
         ]
-        print(",".join([model, task, batch, *figures]), flush=True)
+        write_row([model, task, batch, *figures], sys.stdout)
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ Prints the first four of its columns: name,pass,peer,us.
 """
 
 import argparse
-import csv
 import functools
 import importlib
 import math
@@ -16,7 +15,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from layer_list import Layer, read_layers
+from layer_list import Layer, read_layers, write_row
 
 # Imported by name, so that the type checker needs neither peer installed.
 torch: Any = importlib.import_module("torch")
@@ -149,15 +148,15 @@ def main() -> None:
     parser.add_argument("layers")
     parser.add_argument("--peer", choices=PEERS, default="torch")
     options = parser.parse_args()
-    out = csv.writer(sys.stdout, lineterminator="\n")
-    out.writerow(["name", "pass", "peer", "us"])
+    write_row(["name", "pass", "peer", "us"], sys.stdout)
     # Peers take longest over large grouped kernels, so those come last.
     layers = read_layers(options.layers)
     layers.sort(key=lambda layer: math.prod(layer.kernel) if layer.group > 2 else 0)
     for layer in layers:
         times = PEERS[options.peer](layer)
         for which, microseconds in zip(("fwd", "bwd"), times, strict=True):
-            out.writerow([layer.name, which, options.peer, f"{microseconds:.1f}"])
+            row = [layer.name, which, options.peer, f"{microseconds:.1f}"]
+            write_row(row, sys.stdout)
         sys.stdout.flush()
         torch.cuda.empty_cache()
 

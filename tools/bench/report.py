@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
-from layer_list import Layer, read_layers, read_rows
+from layer_list import Layer, as_text, read_layers, read_rows
 
 # Solvers that only arrange for others to run.
 WRAPPERS = {"split", "epilogue", "bias_gradient"}
@@ -48,7 +48,7 @@ def compare(
     comparisons = []
     for layer in layers:
         for which in ("fwd", "bwd"):
-            key = (layer.name, which)
+            key = (as_text(layer.name), which)
             if lacking := [side for side, rows in tables.items() if key not in rows]:
                 raise LookupError(f"{lacking[0]}.csv lacks {layer.name} {which}")
             row = tables[ours][key]

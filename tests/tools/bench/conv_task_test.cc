@@ -54,11 +54,21 @@ TEST(LayerListTest, TunesWithoutALimitUnlessToldOtherwise) {
 
 TEST(LayerListTest, ReadsWhatSpreadsheetsSave) {
   EXPECT_EQ(
-      Describe(
-          "My layers\r\n\r\nBias;Name;op;dtype;order;n;c_in;c_out;size;"
-          "kernel;stride;pad;dilation;group;note\r\n;;;\r\n# off\r\n"
-          "1; \"up\" ;convtranspose;F32;nchw;2.0;8;4;10;4;2;1;1;2;\"a;b\""),
+      Describe("My layers\r\n\r\nBias;Name;op;dtype;order;n;c_in;c_out;size;"
+               "kernel;stride;pad;dilation;group;note\r\n;;;\r\n# off\r\n"
+               "1; \"up\" "
+               ";convtranspose;F32;nchw;2.0;8;4;1.0E+01;4;2;1;1;2;\"a;b\""),
       Describe(StrCat(kHeader, kRows), "transposed"));
+}
+
+TEST(LayerListTest, TypesHaveShortAndFullNames) {
+  EXPECT_EQ(Describe(StrCat(
+                kHeader, "stem,,Conv,float16,NHWC,8,3,64,32x20,7x5,2,3,1,1,0")),
+            Describe(StrCat(kHeader, kRows), "stem"));
+  ASSERT_OK_AND_ASSIGN(
+      const ConvTask task,
+      TaskOfProblem(BuiltinRegistry(), "fprop bfloat16 nchw n1 c1 k1", ""));
+  EXPECT_EQ(task.problem.type, DataType::kBFloat16);
 }
 
 TEST(LayerListTest, BadRowsAreNamed) {
@@ -73,6 +83,9 @@ TEST(LayerListTest, BadRowsAreNamed) {
   EXPECT_ERROR(read(StrCat(kHeader, kRows), "vgg"), "holds 'vgg'");
   EXPECT_ERROR(row("Conv,f16,NHWC,8.5,3,4,9,3,1,1,1,1,0"),
                "line 2: 'n' is '8.5'");
+  EXPECT_ERROR(row("Conv,f16,NHWC,1.000,3,4,9,3,1,1,1,1,0"), "'n' is '1.000'");
+  EXPECT_ERROR(row("Conv,f16,NHWC,1.25e1,3,4,9,3,1,1,1,1,0"),
+               "'n' is '1.25e1'");
   EXPECT_ERROR(row("Pool,f16,NHWC,8,3,4,9,3,1,1,1,1,0"), "'op' is 'Pool'");
   EXPECT_ERROR(row("Conv,f16,NHWC,8,3,4,9x9,3,1,1,1,1,0"), "same axes");
   EXPECT_ERROR(row("Conv,f16,NHWC,8,3,4,9,3,1,1,1,2,0"), "'group' must divide");
