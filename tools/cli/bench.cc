@@ -4,6 +4,7 @@
 
 #include "gflags/gflags.h"
 #include "operators/conv/floor.h"
+#include "tools/bench/csv.h"
 #include "tools/bench/gpu_tasks.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/conv_tasks_from_flags.h"
@@ -13,17 +14,12 @@ DEFINE_bool(host_time, false, "Times the host's share of a call instead.");
 namespace portafilter {
 namespace {
 
-std::string CsvField(const std::string& text) {
-  if (text.find_first_of(",\"") == std::string::npos) return text;
-  return StrCat(std::quoted(text, '"', '"'));
-}
-
 Status BenchHost(const Registry& registry, const GpuWork& work) {
   std::cout << "name,pass,first_call_us,cached_call_us,bare_launch_us\n";
   for (const ConvTask& task : work.tasks) {
     const auto times = MeasureHostTimes(registry, work.device, task);
     PF_RETURN_IF_ERROR(times.status().WithContext(task.name, " ", task.pass));
-    std::cout << CsvField(task.name) << "," << task.pass << "," << std::fixed
+    std::cout << CsvText(task.name) << "," << task.pass << "," << std::fixed
               << std::setprecision(2) << times->first_call << ","
               << times->cached_call << "," << times->bare_launch << "\n";
   }
@@ -45,7 +41,7 @@ Status Bench(const Registry& registry, Words /*words*/) {
       ++failures;
       continue;
     }
-    std::cout << CsvField(task.name) << "," << task.pass << ",portafilter,"
+    std::cout << CsvText(task.name) << "," << task.pass << ",portafilter,"
               << std::fixed << std::setprecision(1) << result->microseconds
               << "," << FloorMicroseconds(task.problem) << "," << result->choice
               << "," << result->workspace_bytes << "," << std::scientific

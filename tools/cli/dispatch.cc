@@ -7,6 +7,7 @@
 
 #include "gflags/gflags.h"
 #include "glog/logging.h"
+#include "portafilter.h"
 
 namespace portafilter {
 namespace {
@@ -35,6 +36,7 @@ void PrintOverview(Commands commands) {
     PrintRow(std::string(command.name), command.summary);
   }
   PrintRow("help", "Describes a command: portafilter help COMMAND.");
+  PrintRow("--version", "Prints the version.");
 }
 
 void PrintHelp(const Command& command) {
@@ -129,6 +131,11 @@ StatusOr<std::vector<std::string>> TakeFlags(const Command& command,
 }  // namespace
 
 Status Dispatch(Commands commands, const Registry& registry, Words arguments) {
+  if (!arguments.empty() &&
+      (arguments[0] == "--version" || arguments[0] == "-version")) {
+    std::cout << "portafilter " PF_VERSION "\n";
+    return OkStatus();
+  }
   const bool help_first =
       !arguments.empty() && (arguments[0] == "help" || IsHelp(arguments[0]));
   if (help_first) arguments = arguments.subspan(1);

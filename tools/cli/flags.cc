@@ -1,7 +1,5 @@
 #include "tools/cli/flags.h"
 
-#include <sys/stat.h>
-
 #include <mutex>
 #include <optional>
 #include <string>
@@ -46,21 +44,6 @@ std::vector<std::string_view> NetFlagsAnd(
       "random_inputs", "random_type", "op_args"};
   flags.insert(flags.end(), more);
   return flags;
-}
-
-bool IsSameFile(const std::string& a, const std::string& b) {
-  struct stat first {};
-  struct stat second {};
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino &&
-         !S_ISCHR(first.st_mode);
-}
-
-Status CheckSparesTheNets(const char* flag, const std::string& path) {
-  if (!IsSameFile(path, FLAGS_net) && !IsSameFile(path, FLAGS_init_net)) {
-    return OkStatus();
-  }
-  return InvalidArgument(flag, " would overwrite the net ", path);
 }
 
 StatusOr<Device> DeviceFromFlag() {

@@ -30,12 +30,6 @@ namespace portafilter {
 std::vector<std::string_view> NetFlagsAnd(
     std::initializer_list<std::string_view> more);
 
-// Whether both paths lead to one file, other than a terminal or the like.
-bool IsSameFile(const std::string& a, const std::string& b);
-
-// Refuses a path to write to, the value of `flag`, that is one of the nets.
-Status CheckSparesTheNets(const char* flag, const std::string& path);
-
 // The usable device that --device names. If `auto` finds no GPU, it says why,
 // once.
 StatusOr<Device> DeviceFromFlag();

@@ -6,6 +6,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/optimized_net.h"
+#include "tools/cli/overwrite.h"
 
 DEFINE_string(loss, "", "The blob to differentiate. Required.");
 DEFINE_string(wrt, "",
@@ -37,7 +38,7 @@ StatusOr<NetDef> ForwardNet(const Registry& registry) {
 }
 
 Status Grad(const Registry& registry, Words /*words*/) {
-  PF_RETURN_IF_ERROR(CheckSparesTheNets("--output", FLAGS_output));
+  PF_RETURN_IF_ERROR(CheckNetOutputSparesTheInputs());
   PF_ASSIGN_OR_RETURN(NetDef net, ForwardNet(registry));
   if (FLAGS_loss.empty()) return InvalidArgument("--loss BLOB is required");
   net.clear_external_output();
@@ -56,7 +57,8 @@ Status Grad(const Registry& registry, Words /*words*/) {
     std::replace(line.begin(), line.end(), '\n', ' ');
     comment += line + "\n";
   }
-  return WriteNetToOutput(built->net, comment);
+  StagedFiles no_companions;
+  return WriteNetToOutput(built->net, comment, no_companions);
 }
 
 }  // namespace

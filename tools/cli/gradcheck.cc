@@ -14,9 +14,9 @@ Status Gradcheck(const Registry& registry, Words /*words*/) {
   const auto print = [](const BlobCheck& check) {
     std::cout << check << "\n" << std::flush;
   };
-  return CheckGradients(registry, loaded.def, loaded.workspace,
-                        {.device = loaded.device, .report = print})
-      .WithContext(FLAGS_net);
+  return Explained(loaded,
+                   CheckGradients(registry, loaded.def, loaded.workspace,
+                                  {.device = loaded.device, .report = print}));
 }
 
 }  // namespace

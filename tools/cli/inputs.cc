@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/io/tensor_file.h"
+#include "proto/net.pb.h"
 #include "tools/cli/command.h"
 
 namespace portafilter {
@@ -23,18 +24,24 @@ std::string ListOf(const Names& names) {
                     : "");
 }
 
-// `item` is FILE or NAME=FILE.
-StatusOr<NamedTensors> ReadItem(const char* flag, const std::string& item) {
-  const size_t equals = item.find('=');
-  const bool named =
-      equals != std::string::npos && access(item.c_str(), F_OK) != 0;
-  const std::string path = named ? item.substr(equals + 1) : item;
+}  // namespace
+
+FileItem ParseFileItem(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos || access(text.c_str(), F_OK) == 0) {
+    return {.path = text};
+  }
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+StatusOr<NamedTensors> ReadFileItem(const char* flag, const FileItem& item) {
+  const auto& [name, path] = item;
   PF_ASSIGN_OR_RETURN(NamedTensors tensors, ReadTensorFile(path));
-  if (named && tensors.size() != 1) {
+  if (name && tensors.size() != 1) {
     return InvalidArgument(path, " holds ", tensors.size(),
                            " tensors, but NAME=FILE needs exactly one");
   }
-  if (named) tensors[0].name = item.substr(0, equals);
+  if (name) tensors[0].name = *name;
   for (const NamedTensor& read : tensors) {
     if (read.name.empty()) {
       return InvalidArgument(path, " does not name its blob; write ", flag,
@@ -44,8 +51,6 @@ StatusOr<NamedTensors> ReadItem(const char* flag, const std::string& item) {
   return tensors;
 }
 
-}  // namespace
-
 StatusOr<std::set<std::string>> FeedFiles(const char* flag,
                                           const std::string& list,
                                           const NetInputs& inputs,
@@ -54,7 +59,8 @@ StatusOr<std::set<std::string>> FeedFiles(const char* flag,
   read.insert(inputs.optional.begin(), inputs.optional.end());
   std::set<std::string> fed;
   for (const std::string& item : StrSplit(list, ',')) {
-    PF_ASSIGN_OR_RETURN(NamedTensors tensors, ReadItem(flag, item));
+    PF_ASSIGN_OR_RETURN(NamedTensors tensors,
+                        ReadFileItem(flag, ParseFileItem(item)));
     Names unread;
     for (auto& [name, tensor] : tensors) {
       if (!fed.insert(name).second) {
@@ -95,6 +101,22 @@ Status CheckNoneMissing(const NetInputs& inputs, const Workspace& workspace) {
   if (missing.empty()) return OkStatus();
   return NotFound("the net reads ", ListOf(missing),
                   ", which neither --input, --weights nor --init_net provides");
+}
+
+std::string FindPlaceholder(const NetDef& net, const NetInputs& inputs,
+                            const Workspace& workspace,
+                            const std::set<std::string>& fed) {
+  for (const OperatorDef& op : net.op()) {
+    if (op.input().empty()) continue;
+    const std::string& blob = op.input(0);
+    const auto tensor = workspace.Get(blob);
+    if (tensor.ok() && (*tensor)->size() <= 1 &&
+        (*tensor)->shape().size() <= 1 && !fed.contains(blob) &&
+        std::ranges::count(inputs.required, blob) > 0) {
+      return blob;
+    }
+  }
+  return "";
 }
 
 std::string TypeAdvice(const NetInputs& inputs, const Workspace& workspace) {

@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "core/argument_overrides.h"
-#include "core/io/file.h"
 #include "core/io/net_file.h"
+#include "core/known_operators.h"
 #include "core/net.h"
+#include "core/operator_instance.h"
 #include "google/protobuf/text_format.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/inputs.h"
@@ -16,12 +17,30 @@
 namespace portafilter {
 namespace {
 
-StatusOr<NetDef> ReadWithOverrides(const Registry& registry,
-                                   const std::string& path) {
-  PF_ASSIGN_OR_RETURN(NetDef def, ReadNetFile(path));
-  PF_RETURN_IF_ERROR(
-      OverrideArguments(registry, FLAGS_op_args, def).WithContext("--op_args"));
+StatusOr<NetDef> ReadMainNet() {
+  if (FLAGS_net.empty()) return InvalidArgument("--net FILE is required");
+  PF_ASSIGN_OR_RETURN(NetDef def, ReadNetFile(FLAGS_net));
+  if (def.op().empty()) {
+    return InvalidArgument(FLAGS_net, ": the net has no operators");
+  }
   return def;
+}
+
+Status ApplyOpArgs(const Registry& registry, NetDef& def) {
+  return OverrideArguments(registry, FLAGS_op_args, def)
+      .WithContext("--op_args");
+}
+
+// A fault in the nets comes first, as it would make the inputs look wrong.
+Status PrepareNets(const Registry& registry, NetDef& def, NetDef& init) {
+  PF_RETURN_IF_ERROR(CheckOperatorsKnown(
+      registry, {{FLAGS_net, &def}, {FLAGS_init_net, &init}}));
+  PF_RETURN_IF_ERROR(ApplyOpArgs(registry, def));
+  PF_RETURN_IF_ERROR(ApplyOpArgs(registry, init));
+  Workspace unused;
+  return Net::Create(registry, def, unused, {Device::Cpu()})
+      .status()
+      .WithContext(FLAGS_net);
 }
 
 Status RunOnce(const Registry& registry, NetDef def, LoadedNet& loaded) {
@@ -45,8 +64,7 @@ bool MustRunAfter(const Registry& registry, const NetDef& first,
   });
 }
 
-Status RunInitNet(const Registry& registry, LoadedNet& loaded) {
-  PF_ASSIGN_OR_RETURN(NetDef init, ReadWithOverrides(registry, FLAGS_init_net));
+Status RunInitNet(const Registry& registry, NetDef init, LoadedNet& loaded) {
   if (MustRunAfter(registry, init, loaded.def)) {
     return InvalidArgument(
         "--net and --init_net look swapped: ", FLAGS_init_net,
@@ -61,14 +79,27 @@ Status FeedFromFlags(const NetInputs& inputs, LoadedNet& loaded) {
   PF_ASSIGN_OR_RETURN(
       loaded.variables,
       FeedRandomInputs(loaded.def, inputs, loaded.device, loaded.workspace));
+  std::set<std::string> given = loaded.variables;
   PF_ASSIGN_OR_RETURN(const auto weights,
                       FeedFiles("--weights", FLAGS_weights, inputs,
                                 loaded.device, loaded.workspace));
   for (const std::string& blob : weights) loaded.variables.erase(blob);
   PF_ASSIGN_OR_RETURN(auto fed, FeedFiles("--input", FLAGS_input, inputs,
                                           loaded.device, loaded.workspace));
+  given.insert(weights.begin(), weights.end());
+  given.insert(fed.begin(), fed.end());
+  loaded.placeholder =
+      FindPlaceholder(loaded.def, inputs, loaded.workspace, given);
   loaded.variables.merge(fed);
   return CheckNoneMissing(inputs, loaded.workspace);
+}
+
+bool IsFromReaderOf(const std::string& blob, const NetDef& net,
+                    const Status& error) {
+  return std::any_of(net.op().begin(), net.op().end(), [&](auto& op) {
+    return op.input_size() > 0 && op.input(0) == blob &&
+           error.message().find(DescribeOperator(op)) != std::string::npos;
+  });
 }
 
 // A fetched blob becomes an output, so that no pass removes it.
@@ -95,25 +126,25 @@ Status AddFetched(LoadedNet& loaded) {
 }  // namespace
 
 StatusOr<NetDef> ReadNetFromFlags(const Registry& registry) {
-  if (FLAGS_net.empty()) return InvalidArgument("--net FILE is required");
-  PF_ASSIGN_OR_RETURN(NetDef def, ReadWithOverrides(registry, FLAGS_net));
-  if (def.op().empty()) {
-    return InvalidArgument(FLAGS_net, ": the net has no operators");
-  }
-  // A fault in the net comes first, as it would make the inputs look wrong.
-  Workspace unused;
-  PF_RETURN_IF_ERROR(Net::Create(registry, def, unused, {Device::Cpu()})
-                         .status()
-                         .WithContext(FLAGS_net));
+  PF_ASSIGN_OR_RETURN(NetDef def, ReadMainNet());
+  NetDef no_init;
+  PF_RETURN_IF_ERROR(PrepareNets(registry, def, no_init));
   return def;
 }
 
 StatusOr<LoadedNet> LoadNetFromFlags(const Registry& registry,
                                      std::optional<Device> device) {
   LoadedNet loaded;
-  PF_ASSIGN_OR_RETURN(loaded.def, ReadNetFromFlags(registry));
+  PF_ASSIGN_OR_RETURN(loaded.def, ReadMainNet());
+  NetDef init;
+  if (!FLAGS_init_net.empty()) {
+    PF_ASSIGN_OR_RETURN(init, ReadNetFile(FLAGS_init_net));
+  }
+  PF_RETURN_IF_ERROR(PrepareNets(registry, loaded.def, init));
   PF_ASSIGN_OR_RETURN(loaded.device, device ? *device : DeviceFromFlag());
-  if (!FLAGS_init_net.empty()) PF_RETURN_IF_ERROR(RunInitNet(registry, loaded));
+  if (!FLAGS_init_net.empty()) {
+    PF_RETURN_IF_ERROR(RunInitNet(registry, std::move(init), loaded));
+  }
 
   const NetInputs inputs = InputsOf(registry, loaded.def);
   PF_RETURN_IF_ERROR(FeedFromFlags(inputs, loaded));
@@ -129,14 +160,27 @@ Status RunLoadedNet(const Registry& registry, LoadedNet& loaded) {
 }
 
 Status Explained(const LoadedNet& loaded, const Status& status) {
-  if (status.code() != StatusCode::kInvalidArgument ||
-      loaded.type_advice.empty()) {
+  if (status.code() != StatusCode::kInvalidArgument) {
     return status.WithContext(FLAGS_net);
   }
-  return InvalidArgument(FLAGS_net, ": ", status, "\n  ", loaded.type_advice);
+  std::string advice = loaded.type_advice;
+  if (const std::string& blob = loaded.placeholder; !blob.empty()) {
+    const std::string unfed =
+        StrCat("'", blob, "' was not fed, and ", FLAGS_init_net,
+               " makes only a placeholder for it; add --input ", blob, "=FILE");
+    // An operator that refuses the placeholder would blame its own arguments.
+    if (advice.empty() && loaded.variables.empty() &&
+        IsFromReaderOf(blob, loaded.def, status)) {
+      return InvalidArgument(FLAGS_net, ": ", unfed);
+    }
+    advice += StrCat(advice.empty() ? "" : "\n  ", unfed);
+  }
+  return InvalidArgument(FLAGS_net, ": ", status, advice.empty() ? "" : "\n  ",
+                         advice);
 }
 
-Status WriteNetToOutput(const NetDef& net, const std::string& comment) {
+Status WriteNetToOutput(const NetDef& net, const std::string& comment,
+                        StagedFiles& companions) {
   google::protobuf::TextFormat::Printer printer;
   printer.SetUseShortRepeatedPrimitives(true);
   printer.SetHideUnknownFields(true);
@@ -145,10 +189,12 @@ Status WriteNetToOutput(const NetDef& net, const std::string& comment) {
     return InternalError("cannot write the net as text");
   }
   if (!FLAGS_output.empty()) {
-    return WriteFileAtomically(FLAGS_output, comment + text);
+    const std::string_view pieces[] = {comment, text};
+    PF_RETURN_IF_ERROR(companions.Add(FLAGS_output, pieces));
+  } else if (!(std::cout << comment << text << std::flush)) {
+    return IoError("cannot write to standard output");
   }
-  std::cout << comment << text;
-  return OkStatus();
+  return companions.Commit();
 }
 
 }  // namespace portafilter

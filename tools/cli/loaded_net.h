@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/device.h"
+#include "core/io/file.h"
 #include "core/net_analysis.h"
 #include "core/registry.h"
 #include "core/status.h"
@@ -23,6 +24,7 @@ struct LoadedNet {
   Workspace workspace;
   std::set<std::string> variables;  // The fed blobs that are not weights.
   std::string type_advice;  // For the user, should the net refuse its inputs.
+  std::string placeholder;  // An input that only the init net gave, if any.
 };
 
 // Reads and checks --net, with --op_args applied.
@@ -40,7 +42,9 @@ Status RunLoadedNet(const Registry& registry, LoadedNet& loaded);
 Status Explained(const LoadedNet& loaded, const Status& status);
 
 // Writes the net as text, after `comment`: to --output, or to standard output.
-Status WriteNetToOutput(const NetDef& net, const std::string& comment = "");
+// Only if that succeeds do the `companions` replace their files too.
+Status WriteNetToOutput(const NetDef& net, const std::string& comment,
+                        StagedFiles& companions);
 
 }  // namespace portafilter
 

@@ -1,8 +1,11 @@
 // portafilter optimize
-#include "core/io/checkpoint.h"
+#include <map>
+
+#include "core/io/safetensors.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/optimized_net.h"
+#include "tools/cli/overwrite.h"
 
 DEFINE_string(output_weights, "",
               "A safetensors file for the weights that the new net reads.");
@@ -12,24 +15,26 @@ namespace {
 
 // The new weights are of no use to the old net, so they must not replace its.
 Status CheckPaths() {
-  PF_RETURN_IF_ERROR(CheckSparesTheNets("--output", FLAGS_output));
+  PF_RETURN_IF_ERROR(CheckNetOutputSparesTheInputs());
   PF_RETURN_IF_ERROR(
-      CheckSparesTheNets("--output_weights", FLAGS_output_weights));
-  for (const std::string& item :
-       StrSplit(StrCat(FLAGS_weights, ",", FLAGS_input), ',')) {
-    for (const std::string& path : {item, item.substr(item.find('=') + 1)}) {
-      if (IsSameFile(path, FLAGS_output) ||
-          IsSameFile(path, FLAGS_output_weights)) {
-        return InvalidArgument("the result would overwrite ", path);
-      }
-    }
+      CheckSparesTheInputs("--output_weights", FLAGS_output_weights));
+  const bool piped = FLAGS_output.empty();
+  if (IsSameFile(piped ? kStandardOutput : FLAGS_output,
+                 FLAGS_output_weights)) {
+    return InvalidArgument(piped ? "standard output" : "--output",
+                           " and --output_weights are the same file");
   }
-  if (FLAGS_output_weights.empty() ||
-      (FLAGS_output != FLAGS_output_weights &&
-       !IsSameFile(FLAGS_output, FLAGS_output_weights))) {
-    return OkStatus();
+  return OkStatus();
+}
+
+Status StageWeights(const Registry& registry, const LoadedNet& loaded,
+                    StagedFiles& files) {
+  std::map<std::string, const Tensor*> weights;
+  for (const std::string& blob : InputsOf(registry, loaded.def).required) {
+    if (loaded.variables.contains(blob)) continue;
+    PF_ASSIGN_OR_RETURN(weights[blob], loaded.workspace.Get(blob));
   }
-  return InvalidArgument("--output and --output_weights are the same file");
+  return StageSafetensors(FLAGS_output_weights, weights, files);
 }
 
 Status Optimize(const Registry& registry, Words /*words*/) {
@@ -40,16 +45,14 @@ Status Optimize(const Registry& registry, Words /*words*/) {
   const size_t given = loaded.workspace.Names().size();
   PF_RETURN_IF_ERROR(OptimizeFromFlags(registry, loaded));
 
+  // Either file is of no use without the other.
+  StagedFiles weights;
   if (!FLAGS_output_weights.empty()) {
-    std::vector<std::string> weights = InputsOf(registry, loaded.def).required;
-    std::erase_if(weights,
-                  [&](auto& blob) { return loaded.variables.contains(blob); });
-    PF_RETURN_IF_ERROR(
-        SaveBlobs(loaded.workspace, weights, FLAGS_output_weights));
+    PF_RETURN_IF_ERROR(StageWeights(registry, loaded, weights));
   } else if (loaded.workspace.Names().size() > given) {
     Notice("the new net reads new weights; --output_weights writes them");
   }
-  PF_RETURN_IF_ERROR(WriteNetToOutput(loaded.def));
+  PF_RETURN_IF_ERROR(WriteNetToOutput(loaded.def, "", weights));
   Notice(StrCat(before, " operators became ", loaded.def.op_size()));
   return OkStatus();
 }

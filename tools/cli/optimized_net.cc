@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "operators/conv/problem.h"
 #include "tools/cli/flags.h"
 
 namespace portafilter {
@@ -11,12 +12,14 @@ StatusOr<OptimizeOptions> PassesFromFlags() {
   OptimizeOptions passes = {.fold = FLAGS_optimize,
                             .fuse = FLAGS_optimize,
                             .channels_last = FLAGS_optimize};
-  const std::string name = ToLower(FLAGS_precision);
-  if (name == "f16") passes.precision = DataType::kFloat16;
-  if (name == "bf16") passes.precision = DataType::kBFloat16;
-  if (name.empty() || passes.precision) return passes;
-  return InvalidArgument("--precision is '", FLAGS_precision,
-                         "'; expected f16 or bf16");
+  if (FLAGS_precision.empty()) return passes;
+  const StatusOr<DataType> type = ParseShortTypeName(ToLower(FLAGS_precision));
+  if (!type.ok() || SizeOf(*type) != 2) {
+    return InvalidArgument("--precision is '", FLAGS_precision,
+                           "'; expected f16 or bf16 (float16 or bfloat16)");
+  }
+  passes.precision = *type;
+  return passes;
 }
 
 StatusOr<Predictor> PredictorFromFlags(const Registry& registry,

@@ -7,6 +7,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/optimized_net.h"
+#include "tools/cli/overwrite.h"
 #include "tools/profile/report.h"
 
 DEFINE_string(trace, "", "A JSON file to write, which Perfetto opens.");
@@ -29,7 +30,7 @@ void WarnOfFedFilters(const LoadedNet& loaded) {
 }
 
 Status Profile(const Registry& registry, Words /*words*/) {
-  PF_RETURN_IF_ERROR(CheckSparesTheNets("--trace", FLAGS_trace));
+  PF_RETURN_IF_ERROR(CheckSparesTheInputs("--trace", FLAGS_trace));
   PF_ASSIGN_OR_RETURN(LoadedNet loaded, LoadNetFromFlags(registry));
   WarnOfFedFilters(loaded);
   PF_ASSIGN_OR_RETURN(Predictor predictor,
@@ -37,10 +38,13 @@ Status Profile(const Registry& registry, Words /*words*/) {
   const StatusOr<NetProfile> profile =
       ProfileNet(registry, predictor, loaded.device);
   PF_RETURN_IF_ERROR(Explained(loaded, profile.status()));
+  // The table must not end up inside a piped trace.
+  std::ostream& out =
+      IsSameFile(FLAGS_trace, kStandardOutput) ? std::cerr : std::cout;
   if (!FLAGS_trace.empty()) {
     PF_RETURN_IF_ERROR(WriteFileAtomically(FLAGS_trace, FormatTrace(*profile)));
   }
-  std::cout << FormatTable(*profile);
+  out << FormatTable(*profile);
   return OkStatus();
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/io/file.h"
+#include "core/io/text_encoding.h"
 #include "nlohmann/json.hpp"
 #include "operators/conv/problem.h"
 #include "proto/net.pb.h"
@@ -22,7 +23,8 @@ using Shapes = std::map<std::string, Shape>;
 
 // {"NAME": [1, 3, 224, 224], ...}, or that under "inputs".
 StatusOr<Shapes> ReadShapesFile(const std::string& path) {
-  PF_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, 64 << 20));
+  PF_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, 64 << 20));
+  PF_ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   nlohmann::json root;
   try {
     root = nlohmann::json::parse(text, nullptr, true, /*ignore_comments=*/true);

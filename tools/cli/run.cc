@@ -10,6 +10,7 @@
 #include "tools/cli/flags.h"
 #include "tools/cli/loaded_net.h"
 #include "tools/cli/optimized_net.h"
+#include "tools/cli/overwrite.h"
 
 namespace portafilter {
 namespace {
@@ -79,8 +80,10 @@ Status Compute(const Registry& registry, LoadedNet& loaded,
 }
 
 Status Run(const Registry& registry, Words /*words*/) {
-  PF_RETURN_IF_ERROR(CheckSparesTheNets("--output", FLAGS_output));
   PF_ASSIGN_OR_RETURN(LoadedNet loaded, LoadNetFromFlags(registry));
+  const auto& written = loaded.def.external_output();
+  PF_RETURN_IF_ERROR(CheckSparesTheInputs("--output", FLAGS_output,
+                                          {written.begin(), written.end()}));
   Workspace results;
   PF_RETURN_IF_ERROR(Compute(registry, loaded, results));
 
@@ -93,7 +96,7 @@ Status Run(const Registry& registry, Words /*words*/) {
   }
   // The summary must not end up inside a piped file.
   std::ostream& out =
-      IsSameFile(FLAGS_output, "/dev/stdout") ? std::cerr : std::cout;
+      IsSameFile(FLAGS_output, kStandardOutput) ? std::cerr : std::cout;
   if (!FLAGS_output.empty()) {
     PF_RETURN_IF_ERROR(WriteSafetensors(FLAGS_output, outputs));
   }
