@@ -62,7 +62,7 @@ struct CopyRowsJob {
 };
 
 // Sums one part of a result's terms: into `partial` if there is one.
-template <typename T>
+template <typename T, typename Sum>
 struct SumPartBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t index, const Team& team) const {
@@ -70,8 +70,9 @@ struct SumPartBody {
     const T* base = input + kept.Offset(results.Peel(part));
     const int64_t begin = part * part_terms;
     const int64_t end = std::min(begin + part_terms, summed.count());
-    auto sum = SumTerms<T>(begin + team.first(), end, team.step(),
-                           [&](int64_t i) { return base[summed.Offset(i)]; });
+    auto sum = static_cast<Accumulator<T>>(
+        SumTermsIn<Sum>(begin + team.first(), end, team.step(),
+                        [&](int64_t i) { return base[summed.Offset(i)]; }));
     sum = team.Combine(sum, Plus());
     if (!team.leads()) return;
     if (partial != nullptr) {
@@ -114,11 +115,15 @@ struct SumAxesJob {
     const int64_t part_terms = CeilDiv(summed.count(), parts);
     return DispatchFloat(type, [&]<typename T>(T) {
       auto* sums = parts > 1 ? static_cast<Accumulator<T>*>(partial) : nullptr;
-      const Status status = backend.ForEachByTeam(
-          {results * parts, part_terms, summed.starts_dense()},
-          SumPartBody<T>{kept, summed, WideDivisor(results), part_terms,
-                         static_cast<const T*>(input), sums,
-                         static_cast<T*>(output)});
+      const TeamWork work = {results * parts, part_terms,
+                             summed.starts_dense()};
+      const bool is_long = IsLongSum<T>(part_terms, backend.TeamSize(work));
+      const Status status = DispatchSum<T>(is_long, [&]<typename Sum>(Sum) {
+        return backend.ForEachByTeam(
+            work, SumPartBody<T, Sum>{kept, summed, WideDivisor(results),
+                                      part_terms, static_cast<const T*>(input),
+                                      sums, static_cast<T*>(output)});
+      });
       if (!status.ok() || parts == 1) return status;
       return backend.ForEachByTeam(
           {results, parts, false},

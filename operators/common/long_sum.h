@@ -21,17 +21,23 @@ PF_HOST_DEVICE constexpr bool IsLongSum(int64_t terms, int threads = 1) {
   return sizeof(T) < sizeof(double) && terms > kMostInThread * threads;
 }
 
-// The sum of term(i) for i = first, first + step and so on below `end`, for a
-// result of type T.
+// The sum of term(i) for i = first, first + step and so on below `end`.
+template <typename Sum, typename Term>
+PF_HOST_DEVICE Sum SumTermsIn(int64_t first, int64_t end, int step,
+                              const Term& term) {
+  Sum sum = 0;
+  for (int64_t i = first; i < end; i += step) sum += term(i);
+  return sum;
+}
+
+// Likewise, in whichever type a result of type T needs.
 template <typename T, typename Term>
 PF_HOST_DEVICE Accumulator<T> SumTerms(int64_t first, int64_t end, int step,
                                        const Term& term) {
-  const auto add_to = [&](auto sum) {
-    for (int64_t i = first; i < end; i += step) sum += term(i);
-    return static_cast<Accumulator<T>>(sum);
-  };
-  return IsLongSum<T>(end - first, step) ? add_to(0.0)
-                                         : add_to(Accumulator<T>{0});
+  using V = Accumulator<T>;
+  return IsLongSum<T>(end - first, step)
+             ? static_cast<V>(SumTermsIn<double>(first, end, step, term))
+             : SumTermsIn<V>(first, end, step, term);
 }
 
 // Calls `body` with a zero of the type to sum in. It picks between two kernels

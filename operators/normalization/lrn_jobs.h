@@ -2,6 +2,7 @@
 #ifndef PORTAFILTER_OPERATORS_NORMALIZATION_LRN_JOBS_H_
 #define PORTAFILTER_OPERATORS_NORMALIZATION_LRN_JOBS_H_
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -13,25 +14,35 @@ namespace portafilter {
 
 struct LrnWindow {
   // Adds up term(offset) over the channels around the element at `offset`.
-  template <typename T, typename Term>
-  PF_HOST_DEVICE Accumulator<T> Sum(int64_t offset, const Term& term) const {
+  template <typename Sum, typename Term>
+  PF_HOST_DEVICE Sum SumAround(int64_t offset, const Term& term) const {
     const int64_t before = layout.ChannelAt(offset);
     const int64_t after = layout.channels - 1 - before;
     const int64_t first = before < reach ? -before : -reach;
     const int64_t last = after < reach ? after : reach;
-    return SumTerms<T>(first, last + 1, 1, [&](int64_t i) {
+    return SumTermsIn<Sum>(first, last + 1, 1, [&](int64_t i) {
       return term(offset + i * layout.inner.value());
     });
   }
 
-  template <typename T>
+  template <typename Sum, typename T>
   PF_HOST_DEVICE Accumulator<T> ScaleAt(const T* x, int64_t offset) const {
     using V = Accumulator<T>;
-    const V squares = Sum<T>(offset, [x](int64_t at) {
+    const auto squares = static_cast<V>(SumAround<Sum>(offset, [x](int64_t at) {
       const V value = x[at];
       return value * value;
-    });
+    }));
     return static_cast<V>(bias) + static_cast<V>(alpha_per_channel) * squares;
+  }
+
+  // Calls `body` with zeros of the elements' type and of the sums'.
+  template <typename Body>
+  Status Dispatch(DataType type, const Body& body) const {
+    const int64_t terms = std::min(2 * reach + 1, layout.channels);
+    return DispatchFloat(type, [&]<typename T>(T zero) {
+      return DispatchSum<T>(IsLongSum<T>(terms),
+                            [&](auto sum) { return body(zero, sum); });
+    });
   }
 
   ChannelLayout layout;
@@ -41,11 +52,11 @@ struct LrnWindow {
   double bias;
 };
 
-template <typename T>
+template <typename T, typename Sum>
 struct LrnBody {
   PF_HOST_DEVICE void operator()(int64_t i) const {
     using V = Accumulator<T>;
-    const V value = window.ScaleAt(x, i);
+    const V value = window.ScaleAt<Sum>(x, i);
     y[i] = static_cast<T>(x[i] * std::pow(value, static_cast<V>(-window.beta)));
     if (scale != nullptr) scale[i] = static_cast<T>(value);
   }
@@ -59,11 +70,11 @@ struct LrnBody {
 struct LrnJob {
   template <typename Backend>
   Status Run(const Backend& backend) const {
-    return DispatchFloat(type, [&]<typename T>(T) {
+    return window.Dispatch(type, [&]<typename T, typename Sum>(T, Sum) {
       return backend.ForEach(
           window.layout.size(),
-          LrnBody<T>{window, static_cast<const T*>(x), static_cast<T*>(y),
-                     static_cast<T*>(scale)});
+          LrnBody<T, Sum>{window, static_cast<const T*>(x), static_cast<T*>(y),
+                          static_cast<T*>(scale)});
     });
   }
 
@@ -74,10 +85,10 @@ struct LrnJob {
   void* scale;  // May be null.
 };
 
-template <typename T>
+template <typename T, typename Sum>
 struct LrnRatioBody {
   PF_HOST_DEVICE void operator()(int64_t i) const {
-    ratios[i] = dy[i] * y[i] / window.ScaleAt(x, i);
+    ratios[i] = dy[i] * y[i] / window.ScaleAt<Sum>(x, i);
   }
 
   LrnWindow window;
@@ -87,35 +98,37 @@ struct LrnRatioBody {
   Accumulator<T>* ratios;
 };
 
-template <typename T>
+template <typename T, typename Sum>
 struct LrnGradientBody {
   PF_HOST_DEVICE void operator()(int64_t i) const {
     using V = Accumulator<T>;
     const LrnWindow& window = in.window;
     const auto beta = static_cast<V>(window.beta);
     const V* ratios = in.ratios;
-    const V around =
-        window.Sum<T>(i, [ratios](int64_t at) { return ratios[at]; });
-    dx[i] = static_cast<T>(in.dy[i] * std::pow(window.ScaleAt(in.x, i), -beta) -
-                           2 * static_cast<V>(window.alpha_per_channel) * beta *
-                               in.x[i] * around);
+    const auto around = static_cast<V>(
+        window.SumAround<Sum>(i, [ratios](int64_t at) { return ratios[at]; }));
+    dx[i] = static_cast<T>(
+        in.dy[i] * std::pow(window.ScaleAt<Sum>(in.x, i), -beta) -
+        2 * static_cast<V>(window.alpha_per_channel) * beta * in.x[i] * around);
   }
 
-  LrnRatioBody<T> in;
+  LrnRatioBody<T, Sum> in;
   T* dx;
 };
 
 struct LrnGradientJob {
   template <typename Backend>
   Status Run(const Backend& backend) const {
-    return DispatchFloat(type, [&]<typename T>(T) -> Status {
-      const LrnRatioBody<T> first = {
-          window, static_cast<const T*>(x), static_cast<const T*>(y),
-          static_cast<const T*>(dy), static_cast<Accumulator<T>*>(ratios)};
-      PF_RETURN_IF_ERROR(backend.ForEach(window.layout.size(), first));
-      return backend.ForEach(window.layout.size(),
-                             LrnGradientBody<T>{first, static_cast<T*>(dx)});
-    });
+    return window.Dispatch(
+        type, [&]<typename T, typename Sum>(T, Sum) -> Status {
+          const LrnRatioBody<T, Sum> first = {
+              window, static_cast<const T*>(x), static_cast<const T*>(y),
+              static_cast<const T*>(dy), static_cast<Accumulator<T>*>(ratios)};
+          PF_RETURN_IF_ERROR(backend.ForEach(window.layout.size(), first));
+          return backend.ForEach(
+              window.layout.size(),
+              LrnGradientBody<T, Sum>{first, static_cast<T*>(dx)});
+        });
   }
 
   DataType type;
