@@ -10,6 +10,7 @@
 
 #include "core/float16.h"
 #include "core/host_device.h"
+#include "operators/common/long_sum.h"
 
 namespace portafilter {
 
@@ -88,10 +89,9 @@ PF_HOST_DEVICE void NormalizeChannels(Activation activation, T* values,
   for (int64_t c = 0; c < count; ++c) {
     largest = std::fmax(largest, static_cast<Real>(values[c * stride]));
   }
-  Real sum = 0;
-  for (int64_t c = 0; c < count; ++c) {
-    sum += std::exp(values[c * stride] - largest);
-  }
+  const Real sum = SumTerms<T>(0, count, 1, [&](int64_t c) {
+    return std::exp(values[c * stride] - largest);
+  });
   const Real log_sum = std::log(sum);
   for (int64_t c = 0; c < count; ++c) {
     const Real shifted = values[c * stride] - largest;

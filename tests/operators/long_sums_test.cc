@@ -92,6 +92,17 @@ TEST_P(LongSumTest, SoftmaxOfAWideRow) {
   }
 }
 
+TEST_P(LongSumTest, SoftmaxOfAConvolutionsChannels) {
+  constexpr int64_t kFilters = 21841;
+  Values w = Random(0).Uniform(kFilters, DataType::kFloat32);
+  for (double& value : w) value *= 0x1p-12;
+  Fill("X", {1, 1, 1}, 1);
+  net_.Feed("W", {kFilters, 1, 1}, w);
+  ASSERT_OK(net_.Run(Op("Conv", "X,W", "Y", "kernels=[1] activation=softmax")));
+  const Values y = net_.Fetch("Y");
+  EXPECT_NEAR(std::accumulate(y.begin(), y.end(), 0.0), 1, 1e-6);
+}
+
 TEST_P(LongSumTest, SoftmaxGradientsOfAWideRow) {
   // The softmax ignores a common shift, so an even dY gives no gradient.
   constexpr int64_t kWidth = 1 << 18;
