@@ -9,6 +9,7 @@
 #include "core/data_type.h"
 #include "operators/common/indexing.h"
 #include "operators/common/job.h"
+#include "operators/common/long_sum.h"
 
 namespace portafilter {
 
@@ -61,7 +62,7 @@ struct CopyRowsJob {
 };
 
 // Sums one part of a result's terms: into `partial` if there is one.
-template <typename T>
+template <typename T, typename Sum>
 struct SumPartBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t index, const Team& team) const {
@@ -69,10 +70,9 @@ struct SumPartBody {
     const T* base = input + kept.Offset(results.Peel(part));
     const int64_t begin = part * part_terms;
     const int64_t end = std::min(begin + part_terms, summed.count());
-    Accumulator<T> sum = 0;
-    for (int64_t i = begin + team.first(); i < end; i += team.step()) {
-      sum += base[summed.Offset(i)];
-    }
+    auto sum = static_cast<Accumulator<T>>(
+        SumTermsIn<Sum>(begin + team.first(), end, team.step(),
+                        [&](int64_t i) { return base[summed.Offset(i)]; }));
     sum = team.Combine(sum, Plus());
     if (!team.leads()) return;
     if (partial != nullptr) {
@@ -95,10 +95,9 @@ template <typename T>
 struct JoinPartsBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t result, const Team& team) const {
-    Accumulator<T> sum = 0;
-    for (int64_t i = team.first(); i < parts; i += team.step()) {
-      sum += partial[i * results + result];
-    }
+    auto sum = SumTerms<T>(team.first(), parts, team.step(), [&](int64_t i) {
+      return partial[i * results + result];
+    });
     sum = team.Combine(sum, Plus());
     if (team.leads()) output[result] = static_cast<T>(sum);
   }
@@ -116,11 +115,15 @@ struct SumAxesJob {
     const int64_t part_terms = CeilDiv(summed.count(), parts);
     return DispatchFloat(type, [&]<typename T>(T) {
       auto* sums = parts > 1 ? static_cast<Accumulator<T>*>(partial) : nullptr;
-      const Status status = backend.ForEachByTeam(
-          {results * parts, part_terms, summed.starts_dense()},
-          SumPartBody<T>{kept, summed, WideDivisor(results), part_terms,
-                         static_cast<const T*>(input), sums,
-                         static_cast<T*>(output)});
+      const TeamWork work = {results * parts, part_terms,
+                             summed.starts_dense()};
+      const bool is_long = IsLongSum<T>(part_terms, backend.TeamSize(work));
+      const Status status = DispatchSum<T>(is_long, [&]<typename Sum>(Sum) {
+        return backend.ForEachByTeam(
+            work, SumPartBody<T, Sum>{kept, summed, WideDivisor(results),
+                                      part_terms, static_cast<const T*>(input),
+                                      sums, static_cast<T*>(output)});
+      });
       if (!status.ok() || parts == 1) return status;
       return backend.ForEachByTeam(
           {results, parts, false},
