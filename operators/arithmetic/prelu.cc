@@ -32,7 +32,7 @@ StatusOr<Broadcast> AlignSlopes(const Arguments& args, const Shape& x,
 StatusOr<TensorSpecs> InferPRelu(const Arguments& args,
                                  const TensorSpecs& inputs) {
   PF_RETURN_IF_ERROR(CheckOneFloatType(inputs));
-  const TensorSpec& x = inputs.end()[-2];
+  const TensorSpec& x = inputs[inputs.size() - 2];
   PF_RETURN_IF_ERROR(AlignSlopes(args, x.shape, inputs.back().shape).status());
   return TensorSpecs{x};
 }
@@ -57,7 +57,7 @@ class PReluOperator final : public Operator {
   }
 
   Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
-    const Tensor& x = *inputs.end()[-2];
+    const Tensor& x = *inputs[inputs.size() - 2];
     const Tensor& slopes = *inputs.back();
     if (outputs.size() == 1) {
       return RunJob(context,

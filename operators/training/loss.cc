@@ -92,7 +92,7 @@ StatusOr<TensorSpecs> InferLoss(const Arguments& /*args*/,
 
 StatusOr<TensorSpecs> InferLossGradient(const Arguments& args,
                                         const TensorSpecs& inputs) {
-  const TensorSpec& softmax = inputs.end()[-2];
+  const TensorSpec& softmax = inputs[inputs.size() - 2];
   PF_RETURN_IF_ERROR(InferLoss(args, inputs).status());
   PF_RETURN_IF_ERROR(CheckOneType({inputs[0], softmax}));
   PF_RETURN_IF_ERROR(CheckShapeIs("softmax", softmax, inputs[0].shape));
