@@ -24,7 +24,8 @@ def main() -> None:
     for action in json.loads(graph)["actions"]:
         arguments = [word for word in action["arguments"] if word not in GCC_ONLY]
         at = arguments.index("-c") + 1
-        if arguments[at].startswith("bazel-out/"):
+        # Packages compile the same sources again, in a folder with -ST- in its name.
+        if arguments[at].startswith("bazel-out/") or "-ST-" in arguments[-1]:
             continue
         source = arguments[at] = str(ROOT / arguments[at])
         entries[source] = {

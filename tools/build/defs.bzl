@@ -2,6 +2,7 @@
 
 load("@cuda//:defs.bzl", "HAVE_CUDA", "WARNINGS_ARE_ERRORS")
 load(":nvcc.bzl", "nvcc_objects")
+load(":packaged.bzl", "by_architectures")
 
 # Per target, so that dependencies do not inherit them.
 COPTS = [
@@ -25,7 +26,7 @@ def pf_library(name, copts = [], **kwargs):
 def pf_binary(name, copts = [], **kwargs):
     native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
 
-def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], hopper = False, **kwargs):
+def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], hopper = False, without_hopper = [], **kwargs):
     """A library that needs the CUDA toolkit.
 
     Args:
@@ -34,6 +35,7 @@ def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], hopper = False, **kwa
       hdrs: Public headers.
       deps: Libraries. The CUDA runtime is added.
       hopper: Builds the kernels for compute capability 9.0 alone.
+      without_hopper: Takes the place of those kernels in a build that is not for 9.0.
       **kwargs: As for cc_library.
     """
     deps = deps + ["@cuda//:runtime"]
@@ -45,12 +47,17 @@ def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], hopper = False, **kwa
             srcs = kernels,
             hdrs = hdrs + [s for s in srcs if s.endswith(".h")],
             deps = deps,
+            architectures = by_architectures(lambda numbers: numbers),
             hopper = hopper,
+            # `//...` builds them only if the library takes them.
+            tags = ["manual"],
             target_compatible_with = NEEDS_CUDA,
             testonly = kwargs.get("testonly"),
             visibility = ["//visibility:private"],
         )
-        srcs = srcs + [name + "_objects"]
+        srcs = srcs + by_architectures(
+            lambda numbers: without_hopper if hopper and 90 not in numbers else [name + "_objects"],
+        )
     pf_library(
         name = name,
         srcs = srcs,
@@ -76,7 +83,7 @@ _EMULATED_COPTS = [
 def _emulated(labels):
     return [(x if ":" in x else x + ":" + x.split("/")[-1]) + "_emulated" for x in labels]
 
-def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], hopper = False, **kwargs):
+def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], hopper = False, without_hopper = [], **kwargs):
     """Kernels of our own: NAME for the GPU, and NAME_emulated for tests.
 
     Args:
@@ -86,9 +93,18 @@ def pf_kernel_library(name, srcs = [], hdrs = [], deps = [], kernel_deps = [], h
       deps: Libraries that are free of CUDA.
       kernel_deps: Other pf_kernel_library targets.
       hopper: As for pf_cuda_library.
+      without_hopper: As for pf_cuda_library.
       **kwargs: As for cc_library.
     """
-    pf_cuda_library(name = name, srcs = srcs, hdrs = hdrs, deps = deps + kernel_deps, hopper = hopper, **kwargs)
+    pf_cuda_library(
+        name = name,
+        srcs = srcs,
+        hdrs = hdrs,
+        deps = deps + kernel_deps,
+        hopper = hopper,
+        without_hopper = without_hopper,
+        **kwargs
+    )
     kernels = [s for s in srcs if s.endswith(".cu")]
     for kernel in kernels:
         native.genrule(

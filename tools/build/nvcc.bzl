@@ -1,7 +1,7 @@
 """Compiles .cu files to position-independent objects."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-load("@cuda//:defs.bzl", "CUDA_ARCHITECTURES", "NVCC", "WARNINGS_ARE_ERRORS")
+load("@cuda//:defs.bzl", "NVCC", "NVCC_HOST_COMPILER", "WARNINGS_ARE_ERRORS")
 
 _FLAGS = [
     "-std=c++20",
@@ -12,12 +12,13 @@ _FLAGS = [
     "-Xfatbin=-compress-all",
 ] + (["-Werror=all-warnings", "-Xcompiler=-Werror"] if WARNINGS_ARE_ERRORS else [])
 
-# One PTX serves both cards, which halves the compiler's work, and it lets the
-# driver build the kernels for later ones.
-_ARCHITECTURES = ["-gencode=arch=compute_80,code=[%s,compute_80]" % ",".join(["sm_" + a for a in CUDA_ARCHITECTURES])]
-
 # Warpgroup instructions exist on this one architecture, and on no later one.
 _HOPPER = ["-gencode=arch=compute_90a,code=sm_90a"]
+
+# One PTX serves all cards, so the compiler's first half runs once, and it lets
+# the driver build the kernels for other ones.
+def _gencode(architectures):
+    return ["-gencode=arch=compute_80,code=[%s]" % ",".join(["sm_%d" % a for a in architectures] + ["compute_80"])]
 
 def _nvcc_objects(ctx):
     headers = cc_common.merge_cc_infos(cc_infos = [d[CcInfo] for d in ctx.attr.deps]).compilation_context
@@ -25,8 +26,8 @@ def _nvcc_objects(ctx):
     for source in ctx.files.srcs:
         output = ctx.actions.declare_file("_objs/%s/%s.pic.o" % (ctx.label.name, source.basename))
         args = ctx.actions.args().add_all(["-c", source, "-o", output] + _FLAGS)
-        args.add_all(_HOPPER if ctx.attr.hopper else _ARCHITECTURES)
-        args.add("-ccbin", find_cpp_toolchain(ctx).compiler_executable)
+        args.add_all(_HOPPER if ctx.attr.hopper else _gencode(ctx.attr.architectures))
+        args.add("-ccbin", NVCC_HOST_COMPILER or find_cpp_toolchain(ctx).compiler_executable)
         if ctx.var["COMPILATION_MODE"] == "opt":
             args.add("-DNDEBUG")
         args.add_all(headers.defines, format_each = "-D%s")
@@ -47,6 +48,7 @@ def _nvcc_objects(ctx):
 nvcc_objects = rule(
     implementation = _nvcc_objects,
     attrs = {
+        "architectures": attr.int_list(),
         "deps": attr.label_list(providers = [CcInfo]),
         "hdrs": attr.label_list(allow_files = True),
         "hopper": attr.bool(),
