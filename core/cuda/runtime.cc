@@ -1,9 +1,11 @@
 #include "core/cuda/runtime.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "core/cuda/check.h"
 #include "core/cuda/cudnn_library.h"
+#include "core/cuda/driver_context.h"
 #include "core/host_allocator.h"
 #include "glog/logging.h"
 
@@ -57,6 +59,25 @@ void Drain(Device device) {
   LOG_IF(WARNING, !status.ok()) << status;
 }
 
+// cudaSetDevice would not do for the way back. It opens a context on GPU 0 for
+// a thread that had none, and replaces one that the host made.
+Status SwitchDevice(int from, int to) {
+  struct Home {
+    int device;
+    DriverContext context;
+  };
+  thread_local std::optional<Home> home;
+  if (home && home->device == to) {
+    const DriverContext context = home->context;
+    home.reset();
+    return ExchangeContext(context).status();
+  }
+  PF_ASSIGN_OR_RETURN(const DriverContext primary, PrimaryContext(to));
+  PF_ASSIGN_OR_RETURN(const DriverContext left, ExchangeContext(primary));
+  if (!home) home = Home{from, left};
+  return OkStatus();
+}
+
 class Runtime final : public DeviceRuntime {
  public:
   Status CheckUsable(int index) const override {
@@ -74,7 +95,7 @@ class Runtime final : public DeviceRuntime {
     PF_RETURN_IF_ERROR(CheckExists(index));
     int previous = 0;
     PF_RETURN_IF_ERROR(PF_CUDA(cudaGetDevice, &previous));
-    if (previous != index) PF_RETURN_IF_ERROR(PF_CUDA(cudaSetDevice, index));
+    if (previous != index) PF_RETURN_IF_ERROR(SwitchDevice(previous, index));
     return previous;
   }
 
