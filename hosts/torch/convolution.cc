@@ -24,8 +24,20 @@ void Check(pf_error* error, pf_device device = {PF_CPU, 0}) {
   throw std::runtime_error(pf_error_message(error));
 }
 
-// PyTorch allocates on the current device, for its current stream. The plugin
-// makes the operator's device current, and was given that stream.
+using DeviceGuard = std::unique_ptr<GuardObject, int32_t (*)(GuardObject*)>;
+
+// PyTorch has its own record of the current device, which the plugin's switch
+// does not reach.
+DeviceGuard MakeCurrent(pf_device device) {
+  GuardObject* guard = nullptr;
+  if (device.device_type == PF_CUDA) {
+    PF_TORCH(aoti_torch_create_cuda_guard, device.device_id, &guard);
+  }
+  return {guard, Abi().aoti_torch_delete_cuda_guard};
+}
+
+// PyTorch allocates on its current device, for its current stream. Convolve
+// makes the operator's device current, and gives the plugin that stream.
 void* Allocate(void* /*user_data*/, pf_device /*device*/, void* /*stream*/,
                size_t bytes) {
   void* memory = nullptr;
@@ -118,7 +130,7 @@ Prepared Prepare(const ConvCall& call, std::span<const pf_tensor> inputs) {
   return prepared;
 }
 
-const Prepared& Find(ConvCall call, std::span<const pf_tensor> inputs) {
+const Prepared* Find(ConvCall call, std::span<const pf_tensor> inputs) {
   using Key = std::pair<std::vector<int64_t>, ConvCall>;
   thread_local std::map<Key, Prepared> cache;
   Key key(std::vector<int64_t>(), std::move(call));
@@ -132,12 +144,12 @@ const Prepared& Find(ConvCall call, std::span<const pf_tensor> inputs) {
   facts.insert(facts.end(), {x.dtype.code, x.dtype.bits, x.device.device_type,
                              x.device.device_id});
   if (const auto found = cache.find(key); found != cache.end()) {
-    return found->second;
+    return &found->second;
   }
   // The plans themselves stay in the plugin's own cache.
   if (cache.size() == kOperatorsPerThread) cache.clear();
   Prepared prepared = Prepare(key.second, inputs);
-  return cache.emplace(std::move(key), std::move(prepared)).first->second;
+  return &cache.emplace(std::move(key), std::move(prepared)).first->second;
 }
 
 }  // namespace
@@ -147,7 +159,8 @@ std::vector<Operand> Convolve(ConvCall call,
   const bool channels_last = call.channels_last;
   std::array<pf_tensor, 3> in = {};
   for (size_t i = 0; i < inputs.size(); ++i) in.at(i) = inputs[i].view();
-  const Prepared& prepared = Find(std::move(call), {in.data(), inputs.size()});
+  const DeviceGuard guard = MakeCurrent(in[0].device);
+  const Prepared& prepared = *Find(std::move(call), {in.data(), inputs.size()});
 
   std::vector<Operand> outputs;
   outputs.reserve(prepared.outputs.size());

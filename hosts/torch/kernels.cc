@@ -4,7 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "hosts/torch/cached_cast.h"
 #include "hosts/torch/convolution.h"
+#include "hosts/torch/memory_format.h"
 
 namespace portafilter::torch {
 namespace {
@@ -28,8 +30,7 @@ ConvCall TakeCall(Stack& stack, const Tensors& tensors) {
   if constexpr (kIsAten) {
     const std::vector<int64_t> heads = call.pads;
     call.pads.insert(call.pads.end(), heads.begin(), heads.end());
-    call.channels_last =
-        LiesChannelsLast(tensors[0]) || LiesChannelsLast(tensors[1]);
+    call.channels_last = SuggestsChannelsLast(tensors[0], tensors[1]);
   } else {
     call.channels_last = stack.TakeBool();
   }
@@ -84,6 +85,12 @@ void Backward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
   give(bias, weight ? 1 : 0);
 }
 
+void Cast(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
+  Stack stack(values);
+  const OwnedTensor tensor = stack.TakeTensor();
+  stack.Give(CachedCast(tensor, stack.TakeBool()));
+}
+
 // The libraries are never deleted, as that would undo the registration.
 template <bool kIsAten>
 void RegisterPair(const char* space, const char* forward,
@@ -99,22 +106,32 @@ void RegisterPair(const char* space, const char* forward,
   }
 }
 
+// It runs above autograd, which thus records the cast that it makes.
+void RegisterCast() {
+  LibraryObject* library = nullptr;
+  PF_TORCH(aoti_torch_library_init_impl, "portafilter",
+           "CompositeImplicitAutograd", __FILE__, __LINE__, &library);
+  PF_TORCH(torch_library_impl, library, "_cached_cast", Cast, kAbiVersion);
+}
+
 Status Register(bool with_cuda) {
   PF_RETURN_IF_ERROR(BindStableAbi(with_cuda));
   RegisterPair<false>("portafilter", "convolution", "convolution_backward");
   RegisterPair<true>("aten", "convolution_overrideable",
                      "convolution_backward_overrideable");
+  // Python warns if the kernel is missing.
+  if (BindCachedCast().ok()) RegisterCast();
   return OkStatus();
 }
 
 }  // namespace
 }  // namespace portafilter::torch
 
-// Call it once PyTorch is loaded, and keep `reader` alive. Later calls replace
-// the reader, and repeat the first's result.
+// Call it once PyTorch is loaded, and keep the readers alive. Later calls
+// replace the readers, and repeat the first's result.
 extern "C" pf_error* pf_torch_register(
-    int with_cuda, portafilter::torch::SwitchReader reader) {
-  portafilter::torch::SetSwitchReader(reader);
+    int with_cuda, const portafilter::torch::SwitchReaders* readers) {
+  portafilter::torch::SetSwitchReaders(*readers);
   static const portafilter::Status status = portafilter::CatchExceptions(
       [&] { return portafilter::torch::Register(with_cuda != 0); });
   if (status.ok()) return nullptr;

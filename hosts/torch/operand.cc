@@ -29,14 +29,6 @@ int TorchAxis(int axis, int ndim, bool channels_last) {
 
 }  // namespace
 
-bool LiesChannelsLast(const OwnedTensor& tensor) {
-  int64_t ndim = 0;
-  int64_t* strides = nullptr;
-  PF_TORCH(aoti_torch_get_dim, tensor.get(), &ndim);
-  PF_TORCH(aoti_torch_get_strides, tensor.get(), &strides);
-  return ndim > 3 && strides[1] == 1 && strides[2] > 1;
-}
-
 Operand::Operand(OwnedTensor tensor, bool channels_last)
     : tensor_(std::move(tensor)) {
   TensorObject* object = tensor_.get();

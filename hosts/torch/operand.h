@@ -12,10 +12,6 @@
 
 namespace portafilter::torch {
 
-// Whether an image or a filter asks for that format. With one channel or one
-// position, this follows how the strides were set.
-bool LiesChannelsLast(const OwnedTensor& tensor);
-
 // PyTorch always lists the channels second, and tells the layout by strides.
 // With `channels_last` the view lists them last, as the order NHWC does. Errors
 // are thrown.

@@ -19,6 +19,7 @@ inline constexpr uint64_t kAbiVersion = uint64_t{2} << 56 | uint64_t{10} << 48;
 struct TensorObject;
 struct ListObject;
 struct LibraryObject;
+struct GuardObject;
 
 // One slot of a kernel's stack. The kernel owns the arguments that it finds
 // there, and replaces them with its results.
@@ -54,6 +55,8 @@ using Kernel = void (*)(StackValue* stack, uint64_t inputs, uint64_t outputs);
   X(aoti_torch_device_type_cuda)
 
 #define PF_FOR_EACH_TORCH_CUDA_FUNCTION(X)                         \
+  X(aoti_torch_create_cuda_guard, int32_t, GuardObject**)          \
+  X(aoti_torch_delete_cuda_guard, GuardObject*)                    \
   X(aoti_torch_get_current_cuda_stream, int32_t, void**)           \
   X(aoti_torch_cuda_caching_allocator_raw_alloc, uint64_t, void**) \
   X(aoti_torch_cuda_caching_allocator_raw_delete, void*)

@@ -16,15 +16,20 @@ struct Switches {
   int64_t workspace_limit = -1;
 };
 
-// Asks Python, from any thread. The bits are those of _kernels.py.
-using SwitchReader = void (*)(uint32_t* bits);
+// Each asks Python, from any thread. _kernels.py lists them in this order.
+struct SwitchReaders {
+  bool (*benchmark)() = nullptr;
+  bool (*deterministic_cudnn)() = nullptr;
+  bool (*deterministic_algorithms)() = nullptr;
+  bool (*tf32)() = nullptr;
+};
 
 // Call it once PyTorch is loaded, and before any convolution.
-void SetSwitchReader(SwitchReader reader);
+void SetSwitchReaders(const SwitchReaders& readers);
 
 void SetWorkspaceLimit(int64_t bytes);
 
-// As they are now. Errors are thrown.
+// As they are now.
 Switches ReadSwitches(bool for_float32);
 
 }  // namespace portafilter::torch

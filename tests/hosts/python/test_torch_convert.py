@@ -3,7 +3,8 @@ import io
 
 import pytest
 import torch
-from torch import nn
+from torch import distributed, nn
+from torch.distributed.fsdp import FSDPModule, fully_shard
 from torch.nn.utils import parametrizations, parametrize
 from torch.testing import assert_close
 
@@ -122,6 +123,33 @@ def test_works_with_parametrizations(taken, problems, convert_first):
     parametrize.remove_parametrizations(pf.revert(converted), "weight")
     assert type(converted) is nn.Conv1d
     assert_close(converted(x), expected)
+
+
+@pytest.fixture
+def mesh(taken, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    store = f"file://{tmp_path}/store"
+    distributed.init_process_group("gloo", store, rank=0, world_size=1)
+    yield distributed.device_mesh.init_device_mesh(taken, (1,))
+    distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize("steps", ["cs", "sc", "cps", "psc"])
+def test_works_with_sharding(taken, mesh, problems, steps):
+    module = nn.Conv2d(2, 2, 2, device=taken)
+    x = torch.randn(1, 2, 3, 3, device=taken)
+    expected = module(x)
+    actions = {
+        "c": pf.convert,
+        "p": parametrizations.weight_norm,
+        "s": lambda module: fully_shard(module, mesh=mesh),
+    }
+    for step in steps:
+        actions[step](module)
+    assert_close(module(x), expected)
+    assert len(problems()) == 1
+    assert_close(pf.revert(module)(x), expected)
+    assert problems() == [] and isinstance(module, FSDPModule)
 
 
 def test_a_lazy_module_stays_converted(taken, problems):

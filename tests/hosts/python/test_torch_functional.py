@@ -97,7 +97,8 @@ def test_chooses_the_format_as_pytorch_does(device, channels):
             w = w.to(torch.float64, memory_format=w_format)
             y = pf.conv2d(x, w, groups=inputs // per_group)
             assert_close(y, torch.conv2d(x, w, groups=inputs // per_group))
-            last = torch.channels_last in (x_format, w_format)
+            # On a GPU, PyTorch keeps float64 channels-first.
+            last = device == "cpu" and torch.channels_last in (x_format, w_format)
             assert y.is_contiguous(memory_format=formats[last])
 
 
@@ -199,14 +200,18 @@ def test_errors_name_their_cause(device):
 
 
 @pytest.mark.xdist_group("compiler")
-def test_reads_the_switches_even_once_compiled(monkeypatch):
-    seen = []
+def test_reads_the_switches_even_once_compiled(monkeypatch, request):
+    kernels, seen = pf._kernels, []
+    benchmark, cudnn_only, algorithms, tf32 = kernels._readers
 
-    def spy(read=pf._kernels._switches):
-        seen.append(read())
-        return seen[-1]
+    def spy():
+        seen.append((benchmark(), cudnn_only() or algorithms(), tf32()))
+        return tf32()
 
-    monkeypatch.setattr(pf._kernels, "_switches", spy)
+    spying = kernels._Reader(spy)
+    readers = type(kernels._readers)(benchmark, cudnn_only, algorithms, spying)
+    request.addfinalizer(kernels.register)
+    kernels._library.pf_torch_register(torch.version.cuda is not None, readers)
     x = torch.ones(1, 1, 3)
     compiled = torch.compile(pf.conv1d, backend="aot_eager", fullgraph=True)
 
@@ -261,16 +266,6 @@ def test_a_backward_pass_obeys_the_switches_of_its_own_time(gpu, problems):
     finally:
         pf.set_workspace_limit(None)
     assert "workspace=0 " in problems()[0]
-
-
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_an_interrupt_stops_the_call(monkeypatch):
-    def interrupt():
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(pf._kernels, "_switches", interrupt)
-    with pytest.raises(RuntimeError, match="interrupted"):
-        pf.conv1d(torch.ones(1, 1, 3), torch.ones(1, 1, 3))
 
 
 @pytest.mark.xdist_group("compiler")

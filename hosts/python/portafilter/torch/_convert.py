@@ -103,17 +103,27 @@ def _converted_class(original: type) -> type:
     return type(original.__name__, (original,), members)
 
 
-def _original_class(cls: type) -> Any:
-    return vars(cls).get("_original_class", cls)
+def _replace_class(cls: type, old: type, new: type) -> type:
+    """`cls`, but derived from `new` wherever it was from `old`.
+
+    Parametrizing and sharding each wrap a module's class in one that they make up.
+    """
+    if cls is old:
+        return new
+    if old is new or not issubclass(cls, old):
+        return cls
+    bases = tuple(_replace_class(base, old, new) for base in cls.__bases__)
+    return type(cls.__name__, bases, dict(vars(cls)))
 
 
-def _change_class(module: nn.Module, change: Callable[[type], type]) -> None:
-    cls = type(module)
-    if not parametrize.is_parametrized(module):
-        module.__class__ = change(cls)
-    elif (base := change(cls.__bases__[0])) is not cls.__bases__[0]:
-        # Removing a parametrization expects to find its class outermost.
-        module.__class__ = type(cls.__name__, (base,), dict(vars(cls)))
+def _class_to_convert(module: nn.Module) -> type:
+    """Removing a parametrization expects to find its class outside ours."""
+    if parametrize.is_parametrized(module):
+        names: Any = module.parametrizations
+        for cls in type(module).__mro__:
+            if any(name in vars(cls) for name in names):
+                return cls.__bases__[0]
+    return type(module)
 
 
 def convert(model: Model, filter: Filter | None = None) -> Model:
@@ -129,13 +139,15 @@ def convert(model: Model, filter: Filter | None = None) -> Model:
             and not any(method in vars(module) for method in _METHODS)
             and (filter is None or filter(name, module))
         ):
-            _change_class(module, _converted_class)
+            old = _class_to_convert(module)
+            module.__class__ = _replace_class(type(module), old, _converted_class(old))
     return model
 
 
 def revert(model: Model) -> Model:
     """Undoes `convert`, in place, and returns the model."""
     for module in model.modules():
-        if hasattr(type(module), "_original_class"):
-            _change_class(module, _original_class)
+        for cls in type(module).__mro__:
+            if original := vars(cls).get("_original_class"):
+                module.__class__ = _replace_class(type(module), cls, original)
     return model

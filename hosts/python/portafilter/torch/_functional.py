@@ -7,32 +7,28 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from portafilter.torch import _ops
+from portafilter.torch import _autocast, _dispatch_modes, _flops, _ops
 
 Sizes = int | Sequence[int]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
-_CASTS = {
-    torch.bfloat16: Tensor.bfloat16,
-    torch.float16: Tensor.half,
-    torch.float32: Tensor.float,
-}
-# By autocast's type, and then by a tensor's. It leaves float64 as it is.
-_AUTOCASTS = {
-    target: {source: cast for source in _CASTS if source != target}
-    for target, cast in _CASTS.items()
-}
-_FLOATS = (*_CASTS, torch.float64)
+_FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
+
+_flops.register()
 
 
 def _is_ours(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
-    """Subclasses, tracers and transforms know only PyTorch's own convolution."""
+    """Subclasses, tracers and transforms know only PyTorch's own convolution.
+
+    It also takes over when cuDNN is switched off, since many of our plans use cuDNN.
+    """
     return (
         type(x) in _PLAIN
         and type(w) in _PLAIN
         and (bias is None or type(bias) in _PLAIN)
         and (x.is_cuda or x.is_cpu)
         and x.dtype in _FLOATS
+        and torch.backends.cudnn.enabled
         and forward_ad._current_level < 0
         and not torch._C._are_functorch_transforms_active()
         and torch._C._get_tracing_state() is None
@@ -90,13 +86,10 @@ def _convolve(
         return _convolve(rank, x.unsqueeze(0), *rest).squeeze(0)
     device_type = "cuda" if x.is_cuda else "cpu"
     if torch.is_autocast_enabled(device_type):
-        casts = _AUTOCASTS.get(torch.get_autocast_dtype(device_type), {})
-        if cast := casts.get(x.dtype):
-            x = cast(x)
-        if cast := casts.get(w.dtype):
-            w = cast(w)
-        if bias is not None and (cast := casts.get(bias.dtype)):
-            bias = cast(bias)
+        dtype = torch.get_autocast_dtype(device_type)
+        x, w = _autocast.cast(x, dtype), _autocast.cast(w, dtype)
+        if bias is not None:
+            bias = _autocast.cast(bias, dtype)
     if type(stride) is not tuple or len(stride) != rank:
         stride = _per_axis("stride", stride, rank)
     if type(dilation) is not tuple or len(dilation) != rank:
@@ -110,7 +103,14 @@ def _convolve(
     else:
         extra = _per_axis("output_padding", output_padding, rank)
         others = dilation, True, extra, groups
-    y: Tensor = _ops.convolve(x, w, bias, stride, heads, tails, others)
+    watched = not torch.compiler.is_compiling() and torch._C._len_torch_dispatch_stack()
+    convolve = _dispatch_modes.convolve if watched else _ops.convolve
+    try:
+        y: Tensor = convolve(x, w, bias, stride, heads, tails, others)
+    except RuntimeError as error:
+        if not str(error).startswith(("CUDA out of memory", "CPU out of memory")):
+            raise
+        raise torch.OutOfMemoryError(*error.args) from None
     return y
 
 

@@ -1,8 +1,8 @@
 """Loads the C++ kernels, and tells them PyTorch's switches at each call."""
 
 import ctypes
+import itertools
 import operator
-from typing import Any
 
 import torch
 
@@ -25,34 +25,37 @@ def _check_pytorch() -> None:
         built = f"for CUDA {ours}" if ours else "without CUDA"
         raise ImportError(
             f"this portafilter was built {built}, but {found} for CUDA "
-            f"{torch.version.cuda}; install builds that match"
+            f"{torch.version.cuda}; build portafilter again with CUDA_HOME at a toolkit "
+            "of that major version, or install another PyTorch"
         )
 
 
-def _switches() -> tuple[bool, bool, bool]:
-    """benchmark, deterministic and TF32."""
-    cudnn: Any = torch.backends.cudnn
-    deterministic = cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
-    return cudnn.benchmark, deterministic, cudnn.conv.fp32_precision == "tf32"
+# As SwitchReaders in the kernels. None of these may run Python code: a signal's
+# handler would run inside it, and ctypes drops what a callback raises, even Ctrl-C.
+_precisions = itertools.starmap(
+    torch._C._get_fp32_precision_getter, itertools.repeat(("cuda", "conv"))
+)
+_SWITCHES = (
+    torch._C._get_cudnn_benchmark,
+    torch._C._get_cudnn_deterministic,
+    torch._C._get_deterministic_algorithms,
+    map("tf32".__eq__, _precisions).__next__,
+)
+_Reader = ctypes.CFUNCTYPE(ctypes.c_bool)
+_readers = (_Reader * len(_SWITCHES))(*map(_Reader, _SWITCHES))
 
-
-def _write_switches(bits: Any) -> None:
-    benchmark, deterministic, tf32 = _switches()
-    bits[0] = 1 | benchmark << 1 | deterministic << 2 | tf32 << 3
-
-
-_SwitchReader = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_uint32))
-_switch_reader = _SwitchReader(_write_switches)
 _library = ctypes.CDLL(str(_capi.LIBRARIES / "libportafilter_torch.so"))
 _capi.declare(
-    _library.pf_torch_register, _capi.ErrorPointer, ctypes.c_int, _SwitchReader
+    _library.pf_torch_register, _capi.ErrorPointer, ctypes.c_int, ctypes.c_void_p
 )
 _capi.declare(_library.pf_torch_set_workspace_limit, None, ctypes.c_int64)
 
 
 def register() -> None:
     _check_pytorch()
-    _library.pf_torch_register(torch.version.cuda is not None, _switch_reader)
+    for read in _SWITCHES:
+        read()  # Here it can still raise.
+    _library.pf_torch_register(torch.version.cuda is not None, _readers)
 
 
 def set_workspace_limit(limit: int | None) -> None:

@@ -8,13 +8,17 @@ It is there for other backends to implement, and autograd differentiates it in C
 """
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from portafilter.torch import _kernels
+from portafilter.torch._memory_format import (
+    cpu_keeps_channels_last,
+    empty,
+    suggests_channels_last,
+)
 
 _kernels.register()
 
@@ -44,22 +48,12 @@ _overrideable = functools.partial(
 )
 
 
-def _lies_channels_last(tensor: Tensor) -> bool:
-    """As LiesChannelsLast in the kernels."""
-    strides = tensor.stride()
-    return bool(len(strides) > 3 and strides[1] == 1 and strides[2] > 1)
-
-
-def _wants_channels_last(x: Tensor, w: Tensor) -> bool:
-    return _lies_channels_last(x) or _lies_channels_last(w)
-
-
-def _empty(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
-    layout = torch.contiguous_format
-    if channels_last:
-        layout = torch.channels_last_3d if len(shape) == 5 else torch.channels_last
-    return torch.empty(
-        shape, dtype=like.dtype, device=like.device, memory_format=layout
+def wants_channels_last(x: Tensor, w: Tensor, *others: Any) -> bool:
+    """The arguments are those of aten::convolution."""
+    return suggests_channels_last(x, w) and (
+        x.is_cuda
+        or torch.compiler.is_compiling()
+        or cpu_keeps_channels_last(x, w, *others)
     )
 
 
@@ -76,15 +70,15 @@ def _fake_forward(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tens
             shape.append((size - 1) * step + reach + extra[axis] - padding)
         else:
             shape.append((size + padding - reach) // step + 1)
-    return _empty(x, shape, channels_last)
+    return empty(x, shape, channels_last)
 
 
 def _fake_backward(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Any:
     channels_last = rest[_GEOMETRY_SIZE - 1]
     wants_input, wants_weight, wants_bias = rest[-3:]
     return (
-        _empty(x, x.shape, channels_last) if wants_input else None,
-        _empty(x, w.shape, channels_last) if wants_weight else None,
+        empty(x, x.shape, channels_last) if wants_input else None,
+        empty(x, w.shape, channels_last) if wants_weight else None,
         x.new_empty(dy.shape[1]) if wants_bias else None,
     )
 
@@ -94,7 +88,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.geometry = inputs[3:]
 
 
-def _first_derivatives(ctx: Any, dy: Tensor) -> tuple[Any, ...]:
+def first_derivatives(ctx: Any, dy: Tensor) -> tuple[Any, ...]:
     wanted = ctx.needs_input_grad[:3]
     gradients = convolution_backward(*ctx.saved_tensors, dy, *ctx.geometry, *wanted)
     return *gradients, *[None] * _GEOMETRY_SIZE
@@ -133,11 +127,12 @@ def _second_derivatives(
 def _fake_overrideable_backward(dy: Tensor, x: Tensor, w: Tensor, *rest: Any) -> Any:
     """For compiled autograd, which traces the backward pass of an eager graph."""
     *geometry, wanted = rest
-    return _fake_backward(x, w, dy, *geometry, _wants_channels_last(x, w), *wanted)
+    last = x.ndim > 3 and suggests_channels_last(x, w)
+    return _fake_backward(x, w, dy, *geometry, last, *wanted)
 
 
 torch.library.register_fake(convolution, _fake_forward)
-torch.library.register_autograd(convolution, _first_derivatives, setup_context=_save)
+torch.library.register_autograd(convolution, first_derivatives, setup_context=_save)
 torch.library.register_fake(convolution_backward, _fake_backward)
 torch.library.register_autograd(
     convolution_backward, _second_derivatives, setup_context=_save_for_second
@@ -159,12 +154,11 @@ def convolve(
     rest: tuple[Any, ...],
 ) -> Any:
     """`rest` is dilation, transposed, output_padding and groups."""
-    try:
-        if not torch.compiler.is_compiling() and heads == tails:
-            return _overrideable(x, w, bias, stride, heads, *rest)
-        last = _wants_channels_last(x, w)
-        return convolution(x, w, bias, stride, heads + tails, *rest, last)
-    except RuntimeError as error:
-        if not str(error).startswith(("CUDA out of memory", "CPU out of memory")):
-            raise
-        raise torch.OutOfMemoryError(*error.args) from None
+    eager = not torch.compiler.is_compiling() and heads == tails
+    # The kernels choose the format, by the rule for 2D and 3D layers on a GPU.
+    if eager and x.is_cuda and len(stride) > 1:
+        return _overrideable(x, w, bias, stride, heads, *rest)
+    last = wants_channels_last(x, w, bias, stride, tails, *rest)
+    if eager and last == (len(stride) > 1 and suggests_channels_last(x, w)):
+        return _overrideable(x, w, bias, stride, heads, *rest)
+    return convolution(x, w, bias, stride, heads + tails, *rest, last)

@@ -1,0 +1,15 @@
+// Which layout PyTorch gives a convolution's results.
+#ifndef PORTAFILTER_HOSTS_TORCH_MEMORY_FORMAT_H_
+#define PORTAFILTER_HOSTS_TORCH_MEMORY_FORMAT_H_
+
+#include "hosts/torch/stable_abi.h"
+
+namespace portafilter::torch {
+
+// As suggests_channels_last in _memory_format.py, for 2D and 3D convolutions.
+// Errors are thrown.
+bool SuggestsChannelsLast(const OwnedTensor& input, const OwnedTensor& weight);
+
+}  // namespace portafilter::torch
+
+#endif  // PORTAFILTER_HOSTS_TORCH_MEMORY_FORMAT_H_
