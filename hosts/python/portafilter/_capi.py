@@ -1,6 +1,8 @@
 """The part of portafilter.h that the package uses. Calls release the GIL."""
 
 import ctypes as c
+import functools
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -175,11 +177,13 @@ class Handle:
 
     def __init__(self, kind: str, *arguments: object) -> None:
         self._as_parameter_ = c.c_void_p()
-        self._destroy = getattr(library, f"pf_{kind}_destroy")
+        destroy = getattr(library, f"pf_{kind}_destroy")
+        self._destroy = functools.partial(destroy, self._as_parameter_)
         getattr(library, f"pf_{kind}_create")(*arguments, c.byref(self._as_parameter_))
 
-    def __del__(self) -> None:
-        self._destroy(self._as_parameter_)
+    # Not a method: Ctrl-C could land in its Python code, and would then be dropped.
+    _destroy: Any = type(None)
+    __del__: Any = property(operator.attrgetter("_destroy"))
 
     def __reduce__(self) -> str:
         raise TypeError("a Net or Tensor of portafilter cannot be copied or pickled")

@@ -61,6 +61,14 @@ class Tensor:
         """A copy on the CPU. bfloat16, which NumPy lacks, becomes float32."""
         return to_numpy(self._view)
 
+    def __array__(
+        self, dtype: Any = None, copy: bool | None = None
+    ) -> "np.ndarray[Any, Any]":
+        # Without this, NumPy takes a Tensor for one opaque object.
+        if copy is False:
+            raise ValueError("NumPy gets a copy of a Tensor; from_dlpack shares it")
+        return np.asarray(self.numpy(), dtype)
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._view.device.type, self._view.device.index
 
