@@ -1,8 +1,11 @@
 """Has Bazel build the wheel's libraries."""
 
+import os
+import runpy
 import shutil
+import site
 import subprocess
-import sysconfig
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -25,7 +28,8 @@ class BazelHook(BuildHookInterface):  # type: ignore[misc,type-arg,unused-ignore
         libraries = self._scratch / "bin/hosts/python/lib"
         build_data["force_include"][str(libraries)] = "portafilter/lib"
         # The libraries use no Python but its stable ABI.
-        platform = sysconfig.get_platform().replace("-", "_")
+        tags = runpy.run_path(f"{self.root}/hosts/python/platform_tag.py")
+        platform = tags["tag_of"](libraries.iterdir())
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact: str) -> None:
@@ -36,7 +40,16 @@ class BazelHook(BuildHookInterface):  # type: ignore[misc,type-arg,unused-ignore
         # server nor an output base behind. The disk cache keeps what was compiled.
         startup = ["--batch", f"--output_base={self._scratch}/output"]
         build = ["build", f"--symlink_prefix={self._scratch}/", _TARGET]
-        subprocess.run(["tools/bazel", *startup, *build], cwd=self.root, check=True)
+        # NVIDIA's wheel has cuDNN's headers. pip takes what is installed off sys.path.
+        folders = [*site.getsitepackages(), site.getusersitepackages(), *sys.path]
+        packages = [folder for folder in folders if folder.endswith("-packages")]
+        search = {"PORTAFILTER_SITE_PACKAGES": ":".join(dict.fromkeys(packages))}
+        subprocess.run(
+            ["tools/bazel", *startup, *build],
+            cwd=self.root,
+            env=os.environ | search,
+            check=True,
+        )
 
     def _clean(self) -> None:
         # Bazel write-protects its outputs.

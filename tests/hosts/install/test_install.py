@@ -13,6 +13,18 @@ ROOT = Path(__file__).resolve().parents[3]
 C_HOST_PRINTS = "4 7 0 8\n"
 CPP_HOST_PRINTS = "4 6 0 6\n"
 
+UNUSED_MODULES = [
+    "apple_support",
+    "buildozer",
+    "protobuf",
+    "rules_cc",
+    "rules_java",
+    "rules_license",
+    "rules_proto",
+    "rules_python",
+    "zlib",
+]
+
 CONVOLVE = """
 import numpy, portafilter
 builder = portafilter.NetBuilder()
@@ -99,6 +111,26 @@ def test_bazel_builds_the_repository(bazel):
     assert bazel("run", *quickly, "//:from_source") == CPP_HOST_PRINTS
 
 
+def stand_ins(folder, install_base):
+    """Options that replace the modules which Bazel would download."""
+    sources = dict.fromkeys(UNUSED_MODULES, ROOT / "tools/third_party/stubs")
+    for name, source in (sources | {"platforms": install_base / "platforms"}).items():
+        module = shutil.copytree(source, folder / name)
+        (module / "MODULE.bazel").write_text(f'module(name = "{name}")\n')
+        yield f"--override_module={name}={module}"
+
+
+def test_bazel_resolves_the_module(bazel, tmp_path):
+    install_base = Path(bazel("info", "install_base").strip())
+    options = "--enable_bzlmod", "--noenable_workspace", "--lockfile_mode=off"
+    options += (*stand_ins(tmp_path, install_base),)
+    links = bazel("aquery", *options, 'mnemonic("CppLink", deps(//:from_source))')
+    assert "external/portafilter~/operators/conv/libconv" in links
+    # Repositories have other names here, which could break include paths.
+    objects = "--output_groups=compilation_outputs", "--copt=-O0"
+    bazel("build", *options, *objects, "@portafilter//core:log", "@portafilter//core")
+
+
 def test_pip_installs_from_git(tmp_path):
     venv.create(tmp_path / "venv")
     python = tmp_path / "venv/bin/python"
@@ -108,3 +140,5 @@ def test_pip_installs_from_git(tmp_path):
     assert result == "[[[2.0, -3.0]]]"
     assert Path(package).is_relative_to(tmp_path)
     assert Path(package).with_name("py.typed").exists()
+    (wheel,) = Path(package).parents[1].glob("portafilter_ops-*/WHEEL")
+    assert "Tag: py3-none-manylinux_2_" in wheel.read_text()
