@@ -25,6 +25,11 @@ UNUSED_MODULES = [
     "zlib",
 ]
 
+PLATFORMS_MODULE = """
+module(name = "platforms")
+use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")
+"""
+
 CONVOLVE = """
 import numpy, portafilter
 builder = portafilter.NetBuilder()
@@ -113,22 +118,25 @@ def test_bazel_builds_the_repository(bazel):
 
 def stand_ins(folder, install_base):
     """Options that replace the modules which Bazel would download."""
-    sources = dict.fromkeys(UNUSED_MODULES, ROOT / "tools/third_party/stubs")
-    for name, source in (sources | {"platforms": install_base / "platforms"}).items():
-        module = shutil.copytree(source, folder / name)
+    for name in UNUSED_MODULES:
+        module = shutil.copytree(ROOT / "tools/third_party/stubs", folder / name)
         (module / "MODULE.bazel").write_text(f'module(name = "{name}")\n')
         yield f"--override_module={name}={module}"
+    platforms = shutil.copytree(install_base / "platforms", folder / "platforms")
+    (platforms / "MODULE.bazel").write_text(PLATFORMS_MODULE)
+    yield f"--override_module=platforms={platforms}"
 
 
 def test_bazel_resolves_the_module(bazel, tmp_path):
     install_base = Path(bazel("info", "install_base").strip())
     options = "--enable_bzlmod", "--noenable_workspace", "--lockfile_mode=off"
-    options += (*stand_ins(tmp_path, install_base),)
+    # Bazel 8 has this flag on.
+    options += "--incompatible_disallow_empty_glob", *stand_ins(tmp_path, install_base)
     links = bazel("aquery", *options, 'mnemonic("CppLink", deps(//:from_source))')
     assert "external/portafilter~/operators/conv/libconv" in links
     # Repositories have other names here, which could break include paths.
-    objects = "--output_groups=compilation_outputs", "--copt=-O0"
-    bazel("build", *options, *objects, "@portafilter//core:log", "@portafilter//core")
+    some = "@portafilter//core:log", "@portafilter//proto:net"
+    bazel("build", *options, "--output_groups=compilation_outputs", *some)
 
 
 def test_pip_installs_from_git(tmp_path):
