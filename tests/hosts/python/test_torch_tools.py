@@ -5,6 +5,7 @@ import random
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
@@ -140,3 +141,21 @@ def test_a_compiled_graph_obeys_cudnn_enabled(problems, monkeypatch):
         monkeypatch.setattr(torch.backends.cudnn, "enabled", enabled)
         compiled(*tensors)
         assert len(problems()) == enabled
+
+
+def test_a_dispatch_mode_changes_no_result(device, problems):
+    tensors = leaves(device)
+    with FlopCounterMode(display=False) as counter:
+        with torch.inference_mode():
+            y = pf.conv2d(*tensors)
+        assert counter.get_total_flops() == 2 * y.numel() * tensors[1][0].numel()
+        assert len(problems()) == 1
+        assert torch.autograd.gradgradcheck(
+            pf.conv2d, tensors, nondet_tol=1e-12, fast_mode=True
+        )
+        with pytest.raises(RuntimeError, match="same type"):
+            pf.conv2d(tensors[0].float(), tensors[1])
+        assert torch._C._len_torch_dispatch_stack() == 1
+    assert_close(y, torch.conv2d(*tensors))
+    traced = make_fx(lambda x, w, b: pf.conv2d(x, w, b))(*tensors)
+    assert_close(traced(*tensors), y)
