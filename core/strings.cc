@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <iomanip>
+#include <locale>
 #include <numeric>
 
 namespace portafilter {
@@ -52,8 +52,7 @@ std::vector<std::string> StrSplit(std::string_view text, char separator) {
 std::string ToLower(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {
-    letter =
-        static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    letter = std::tolower(letter, std::locale::classic());
   }
   return lower;
 }
