@@ -29,6 +29,12 @@ bool Node::HasActivation() const {
   return ToLower(args.String("activation")) != "identity";
 }
 
+WeightChannels Node::FilterChannels() const {
+  const Shape& filter = inputs[1].shape;
+  if (!Is({"ConvTranspose"})) return {filter, 0, 1};
+  return {filter, IsChannelsFirst() ? 1 : filter.size() - 1, args.Int("group")};
+}
+
 OperatorDef MakeOperatorDef(const std::string& type,
                             const std::vector<std::string>& inputs,
                             const std::string& output) {

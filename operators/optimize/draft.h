@@ -14,6 +14,7 @@
 
 #include "core/net_analysis.h"
 #include "operators/optimize/optimize.h"
+#include "operators/optimize/weight_range.h"
 
 namespace portafilter {
 
@@ -32,6 +33,8 @@ struct Node : InferredOperator {
   // For a convolution.
   bool HasBatchAxis() const;
   bool HasActivation() const;
+  // For a convolution or FC.
+  WeightChannels FilterChannels() const;
 
   // False if somebody has added an engine for the type. It might not take what
   // a pass would ask of it.

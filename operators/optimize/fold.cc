@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "core/argument_editor.h"
+#include "glog/logging.h"
 #include "operators/arithmetic/broadcast.h"
 #include "operators/common/arrays.h"
 #include "operators/optimize/draft.h"
@@ -104,46 +105,45 @@ Status Extend(Draft& draft, Chain& chain) {
   return OkStatus();
 }
 
-bool IsFinite(const Tensor& tensor) {
-  return DispatchFloat(tensor.type(), [&]<typename T>(T) {
-    return std::all_of(
-        tensor.data<T>(), tensor.data<T>() + tensor.size(),
-        [](Accumulator<T> value) { return std::isfinite(value); });
-  });
+// Whether the chain, applied to `weights`, gives parameters that `type` holds.
+// A tiny shift is harmless, as the result is rounded no finer.
+StatusOr<bool> FitsIn(DataType type, const Chain& chain, const Tensor& weights,
+                      const WeightChannels& channels) {
+  const Shape shape = {std::ssize(chain.shift)};
+  PF_ASSIGN_OR_RETURN(
+      const Tensor shift,
+      Tensor::FromValues(DataType::kFloat64, shape, chain.shift));
+  const bool fits =
+      FitIn(type, weights, channels, chain.scale) == RangeFit::kFits &&
+      FitIn(type, shift, WeightChannels(shape)) != RangeFit::kOverflows;
+  VLOG_IF(1, !fits) << "'" << chain.end << "' is not folded: its parameters "
+                    << "would leave the range of " << type;
+  return fits;
 }
 
 // The filter with each output channel's weights scaled.
-StatusOr<Tensor> ScaleFilter(const Node& conv, const Tensor& filter,
+StatusOr<Tensor> ScaleFilter(const Tensor& filter,
+                             const WeightChannels& channels,
                              const Values& scale) {
   PF_ASSIGN_OR_RETURN(Tensor scaled,
                       Tensor::Create(filter.type(), filter.shape()));
-  if (filter.size() == 0) return scaled;
-  // Viewed as [groups, outer, channels of a group, inner].
-  const int64_t groups = conv.args.Int("group");
-  const int64_t channels = std::ssize(scale) / groups;
-  const size_t axis = conv.Is({"Conv"}) ? 0 : ChannelAxis(conv);
-  const int64_t inner =
-      NumElements(std::span(filter.shape()).subspan(axis + 1));
-  const int64_t runs = filter.size() / inner;
   DispatchFloat(filter.type(), [&]<typename T>(T) {
-    for (int64_t run = 0; run < runs; ++run) {
-      const double factor =
-          scale[run / (runs / groups) * channels + run % channels];
-      for (int64_t i = run * inner; i < (run + 1) * inner; ++i) {
-        scaled.mutable_data<T>()[i] =
-            T(static_cast<Accumulator<T>>(factor * filter.data<T>()[i]));
+    channels.ForEachRun([&](int64_t channel, int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        scaled.mutable_data<T>()[i] = T(
+            static_cast<Accumulator<T>>(scale[channel] * filter.data<T>()[i]));
       }
-    }
+    });
   });
   return scaled;
 }
 
 // Each of these two rewrites `def`, and returns the nodes that it takes over.
-// New parameters that overflow their type leave everything as it is.
+// New parameters that do not fit their type leave everything as it is.
 
-StatusOr<std::vector<size_t>> FoldIntoConvolution(Draft& draft,
-                                                  const Node& conv,
-                                                  OperatorDef& def) {
+StatusOr<std::vector<size_t>> FoldIntoConvolution(
+    Draft& draft, const Node& conv, std::optional<DataType> precision,
+    OperatorDef& def) {
   Chain chain = EmptyChain(conv, def.output(0));
   if (def.input_size() > 2) {
     PF_ASSIGN_OR_RETURN(chain.shift, ValuesOf(draft, conv, 2));
@@ -151,11 +151,17 @@ StatusOr<std::vector<size_t>> FoldIntoConvolution(Draft& draft,
   PF_RETURN_IF_ERROR(Extend(draft, chain));
   if (chain.nodes.empty()) return chain.nodes;
   PF_ASSIGN_OR_RETURN(const Tensor* given, draft.Constant(def.input(1)));
-  PF_ASSIGN_OR_RETURN(Tensor filter, ScaleFilter(conv, *given, chain.scale));
+  const WeightChannels channels = conv.FilterChannels();
+  const DataType type = given->type() == DataType::kFloat32
+                            ? precision.value_or(given->type())
+                            : given->type();
+  PF_ASSIGN_OR_RETURN(const bool fits, FitsIn(type, chain, *given, channels));
+  if (!fits) return std::vector<size_t>();
+  PF_ASSIGN_OR_RETURN(Tensor filter,
+                      ScaleFilter(*given, channels, chain.scale));
   PF_ASSIGN_OR_RETURN(
       Tensor bias, Tensor::FromValues(filter.type(), {std::ssize(chain.shift)},
                                       chain.shift));
-  if (!IsFinite(filter) || !IsFinite(bias)) return std::vector<size_t>();
   if (def.input_size() == 2) def.add_input();
   def.set_input(1, draft.AddConstant(chain.end + "_filter", std::move(filter)));
   def.set_input(2, draft.AddConstant(chain.end + "_bias", std::move(bias)));
@@ -172,11 +178,15 @@ StatusOr<std::vector<size_t>> FoldIntoAffine(Draft& draft, size_t index,
   if (chain.nodes.size() < 2) return std::vector<size_t>();
   const DataType type = AccumulatorType(head.inputs[0].type);
   const Shape shape = {std::ssize(chain.scale)};
+  PF_ASSIGN_OR_RETURN(const Tensor ones,
+                      Tensor::FromValues(type, shape, Values(shape[0], 1)));
+  PF_ASSIGN_OR_RETURN(const bool fits,
+                      FitsIn(type, chain, ones, {shape, 0, 1}));
+  if (!fits) return std::vector<size_t>();
   PF_ASSIGN_OR_RETURN(Tensor scale,
                       Tensor::FromValues(type, shape, chain.scale));
   PF_ASSIGN_OR_RETURN(Tensor bias,
                       Tensor::FromValues(type, shape, chain.shift));
-  if (!IsFinite(scale) || !IsFinite(bias)) return std::vector<size_t>();
   def = MakeOperatorDef(
       "AffineChannel",
       {def.input(0), draft.AddConstant(chain.end + "_scale", std::move(scale)),
@@ -188,7 +198,7 @@ StatusOr<std::vector<size_t>> FoldIntoAffine(Draft& draft, size_t index,
 
 }  // namespace
 
-Status FoldChannelArithmetic(Draft& draft) {
+Status FoldChannelArithmetic(Draft& draft, std::optional<DataType> precision) {
   std::vector<OperatorDef> ops;
   std::set<size_t> folded;
   for (size_t i = 0; i < draft.nodes().size(); ++i) {
@@ -198,7 +208,8 @@ Status FoldChannelArithmetic(Draft& draft) {
     std::vector<size_t> taken;
     if (node.IsConvolution() && node.HasBatchAxis() && !node.HasActivation() &&
         def.input_size() < 4 && HasConstantParameters(draft, node)) {
-      PF_ASSIGN_OR_RETURN(taken, FoldIntoConvolution(draft, node, def));
+      PF_ASSIGN_OR_RETURN(taken,
+                          FoldIntoConvolution(draft, node, precision, def));
     } else if (node.Is({"AffineChannel"}) || node.IsTestBatchNorm()) {
       PF_ASSIGN_OR_RETURN(taken, FoldIntoAffine(draft, i, def));
     }

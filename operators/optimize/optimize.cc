@@ -14,7 +14,9 @@ StatusOr<OptimizedNet> OptimizeNet(const Registry& registry, NetDef net,
   return CatchExceptions([&]() -> StatusOr<OptimizedNet> {
     Draft draft(registry, blobs, variables);
     PF_RETURN_IF_ERROR(draft.Start(std::move(net)));
-    if (options.fold) PF_RETURN_IF_ERROR(FoldChannelArithmetic(draft));
+    if (options.fold) {
+      PF_RETURN_IF_ERROR(FoldChannelArithmetic(draft, options.precision));
+    }
     if (options.fuse) PF_RETURN_IF_ERROR(FuseEpilogues(draft));
     // Before the layout, which then has half the bytes to move.
     if (options.precision) {

@@ -2,6 +2,8 @@
 #ifndef PORTAFILTER_OPERATORS_OPTIMIZE_PASSES_H_
 #define PORTAFILTER_OPERATORS_OPTIMIZE_PASSES_H_
 
+#include <optional>
+
 #include "core/data_type.h"
 #include "core/status.h"
 
@@ -11,8 +13,9 @@ class Draft;
 
 // A run of test-mode SpatialBN, AffineChannel, Scale, and Mul and Add by
 // per-channel constants goes into the filter and bias of the convolution before
-// it. Without one, it becomes a single AffineChannel.
-Status FoldChannelArithmetic(Draft& draft);
+// it. Without one, it becomes a single AffineChannel. The new parameters must
+// fit their type, and the `precision` that they will be lowered to.
+Status FoldChannelArithmetic(Draft& draft, std::optional<DataType> precision);
 
 // A convolution takes over the sum with a tensor of its output's shape, and the
 // activation after that.

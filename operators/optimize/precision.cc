@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "core/argument_editor.h"
+#include "core/log.h"
+#include "core/operator_instance.h"
 #include "operators/optimize/form_changer.h"
 #include "operators/optimize/passes.h"
 
@@ -30,6 +32,26 @@ std::set<int> Float32Indexes(const TensorSpecs& specs) {
     if (specs[i].type == DataType::kFloat32) indexes.insert(i);
   }
   return indexes;
+}
+
+// Whether one of those inputs is a constant that `type` is too coarse for.
+StatusOr<bool> Underflows(Draft& draft, const Node& node,
+                          const std::set<int>& inputs, DataType type) {
+  const bool is_layer = node.IsConvolution() || node.Is({"FC"});
+  for (const int i : inputs) {
+    const std::string& blob = node.def().input(i);
+    // A tiny bias is harmless, as the result is rounded no finer.
+    if (!draft.IsConstant(blob) || (is_layer && i > 1)) continue;
+    PF_ASSIGN_OR_RETURN(const Tensor* weights, draft.Constant(blob));
+    const WeightChannels channels = is_layer && !weights->shape().empty()
+                                        ? node.FilterChannels()
+                                        : WeightChannels(weights->shape());
+    if (FitIn(type, *weights, channels) != RangeFit::kUnderflows) continue;
+    WarnOnce(StrCat(DescribeOperator(node.def()), " stays in float32: '", blob,
+                    "' is too small for ", type));
+    return true;
+  }
+  return false;
 }
 
 Status CheckFits(Draft& draft, const std::string& blob,
@@ -69,10 +91,15 @@ Status LowerPrecision(Draft& draft, DataType type) {
       continue;
     }
     // Their parameters and statistics stay in float32.
-    PF_RETURN_IF_ERROR(node.Is({"SpatialBN", "AffineChannel"})
-                           ? forms.Emit(node.def(), {0}, {0})
-                           : forms.Emit(node.def(), Float32Indexes(node.inputs),
-                                        Float32Indexes(node.outputs)));
+    const bool only_image = node.Is({"SpatialBN", "AffineChannel"});
+    const std::set<int> inputs =
+        only_image ? FirstIndexes(1) : Float32Indexes(node.inputs);
+    const std::set<int> outputs =
+        only_image ? FirstIndexes(1) : Float32Indexes(node.outputs);
+    PF_ASSIGN_OR_RETURN(const bool underflows,
+                        Underflows(draft, node, inputs, type));
+    PF_RETURN_IF_ERROR(underflows ? forms.Emit(node.def())
+                                  : forms.Emit(node.def(), inputs, outputs));
   }
   for (const auto& [blob, lowered] : forms.constants()) {
     PF_RETURN_IF_ERROR(CheckFits(draft, blob, lowered));

@@ -142,6 +142,53 @@ TEST(FoldTest, LeavesAFilterThatWouldOverflow) {
   EXPECT_EQ(Optimized(sample, kFold), "Scale Conv Scale");
 }
 
+TEST(FoldTest, LeavesAFilterThatWouldUnderflow) {
+  SampleNet sample = Sample(Op("Scale", "X", "S", "scale=1000.0") +
+                            Conv("S,W", "A") + Op("Scale", "A", "Y", "scale=1e-6"));
+  EXPECT_EQ(Optimized(sample, kFold), "Scale Conv");
+  sample.type = DataType::kFloat16;
+  EXPECT_EQ(Optimized(sample, kFold), "Scale Conv Scale");
+}
+
+// The operators that are left when channel 1 of `blob` is multiplied by `gain`.
+std::string WithOneChannelScaled(const SampleNet& sample,
+                                 const std::string& blob, int64_t run,
+                                 float gain, const OptimizeOptions& options) {
+  Workspace blobs = sample.Inputs();
+  Tensor& tensor = blobs.GetOrCreate(blob);
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (i / run % 4 == 1) tensor.mutable_data<float>()[i] *= gain;
+  }
+  const StatusOr<OptimizedNet> result =
+      OptimizeNet(BuiltinRegistry(), sample.Def(), blobs, {}, options);
+  return result.ok() ? TypesOf(result->net) : StrCat(result.status());
+}
+
+TEST(FoldTest, KeepsEachChannelInTheRangeOfThePrecision) {
+  const SampleNet sample = Sample(Conv("X,W", "A") + Bn("A", "Y"));
+  const auto fold = [&](float gain, DataType type) {
+    return WithOneChannelScaled(
+        sample, "scale", 1, gain,
+        {.fuse = false, .precision = type, .channels_last = false});
+  };
+  for (const float gain : {1e-6F, 1e8F}) {
+    EXPECT_EQ(fold(gain, DataType::kFloat16), "Cast Conv SpatialBN Cast");
+    EXPECT_EQ(fold(gain, DataType::kBFloat16), "Cast Conv Cast");
+  }
+  // A dead channel has nothing to lose.
+  for (const float gain : {1.0F, 0.0F, 1e-30F}) {
+    EXPECT_EQ(fold(gain, DataType::kFloat16), "Cast Conv Cast");
+  }
+}
+
+TEST(FoldTest, LeavesAnAffineScaleThatWouldUnderflow) {
+  const std::string tiny = Op("Scale", "Y", "Y", "scale=1e-25");
+  EXPECT_EQ(Optimized(Sample(Op("Scale", "X", "S", "scale=1e30") +
+                             Bn("S", "Y") + tiny + tiny),
+                      kFold),
+            "Scale SpatialBN Scale Scale");
+}
+
 TEST(FuseTest, FusesResidualsAndActivations) {
   ExpectRewrites(
       kFuse,
@@ -234,6 +281,20 @@ TEST(PrecisionTest, LowersLayersButKeepsTheInterface) {
                      "Cast Softmax"}},
                    8 * UnitRoundoff(type));
   }
+}
+
+TEST(PrecisionTest, LeavesALayerWhoseFilterWouldUnderflow) {
+  const OptimizeOptions half = {.precision = DataType::kFloat16,
+                                .channels_last = false};
+  const SampleNet conv = Sample(Conv("X,W,b", "Y"));
+  EXPECT_EQ(WithOneChannelScaled(conv, "W", 36, 1e-6, half), "Conv");
+  // Neither a few small weights in each channel nor a small bias matter.
+  EXPECT_EQ(WithOneChannelScaled(conv, "W", 9, 1e-6, half), "Cast Conv Cast");
+  EXPECT_EQ(WithOneChannelScaled(conv, "b", 1, 1e-6, half), "Cast Conv Cast");
+  const SampleNet transposed =
+      Sample(Op("ConvTranspose", "X,W", "Y", "kernel=3"));
+  EXPECT_EQ(WithOneChannelScaled(transposed, "W", 9, 1e-6, half),
+            "ConvTranspose");
 }
 
 TEST(PrecisionTest, RefusesWhatDoesNotFit) {
