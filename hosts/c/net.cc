@@ -116,9 +116,9 @@ pf_error* pf_session_run(pf_session* session, const pf_named_tensor* inputs,
                          size_t input_count, void* stream) {
   return pf::Guard([&] {
     PF_RETURN_IF_ERROR(pf::NotNull({{"session", session}}));
-    PF_ASSIGN_OR_RETURN(const pf::NamedViews views,
+    PF_ASSIGN_OR_RETURN(pf::NamedViews views,
                         pf::View("inputs", inputs, input_count));
-    return session->hosted.Run(views, stream);
+    return session->hosted.Run(std::move(views), stream);
   });
 }
 

@@ -40,6 +40,21 @@ Status NetSession::CopyPrivateWeights(Stream stream) {
   return OkStatus();
 }
 
+// An input may view the last run's output, which this run overwrites or frees.
+Status NetSession::DetachFromOutputs(NamedViews& inputs, Stream stream) {
+  for (const std::string& output : net_->outputs()) {
+    if (!workspace_.Has(output)) continue;
+    const TensorView written = TensorView::Of(**workspace_.Get(output));
+    for (auto& [name, view] : inputs) {
+      if (!view.MayOverlap(written)) continue;
+      PF_RETURN_IF_ERROR(
+          CopyInto(view, staging_[name], net_->HomeOf(name), stream));
+      view = TensorView::Of(staging_[name]);
+    }
+  }
+  return OkStatus();
+}
+
 Status NetSession::Feed(const std::string& name, const TensorView& view,
                         Stream stream) {
   const Device device = net_->HomeOf(name);
@@ -87,7 +102,7 @@ Status NetSession::Plan(HostedNet::Outline outline, Stream stream) {
   return Use(*form);
 }
 
-Status NetSession::Run(const NamedViews& inputs, void* stream) {
+Status NetSession::Run(NamedViews inputs, void* stream) {
   has_outputs_ = false;
   PF_RETURN_IF_ERROR(CheckNames(inputs));
   const Context context = ContextOf(net_->device(), stream);
@@ -95,6 +110,7 @@ Status NetSession::Run(const NamedViews& inputs, void* stream) {
   if (!has_private_weights_) {
     PF_RETURN_IF_ERROR(CopyPrivateWeights(context.stream));
   }
+  PF_RETURN_IF_ERROR(DetachFromOutputs(inputs, context.stream));
   for (const auto& [name, view] : inputs) {
     PF_RETURN_IF_ERROR(
         Feed(name, view, context.stream).WithContext("input '", name, "'"));

@@ -21,12 +21,13 @@ class NetSession {
   NetSession(const NetSession&) = delete;
   NetSession& operator=(const NetSession&) = delete;
 
-  Status Run(const NamedViews& inputs, void* stream);
+  Status Run(NamedViews inputs, void* stream);
   StatusOr<const Tensor*> Output(std::string_view name) const;
 
  private:
   Status CheckNames(const NamedViews& inputs) const;
   Status CopyPrivateWeights(Stream stream);
+  Status DetachFromOutputs(NamedViews& inputs, Stream stream);
   Status Feed(const std::string& name, const TensorView& view, Stream stream);
   // Sets `runner_`, and plans it for the inputs.
   Status Plan(HostedNet::Outline outline, Stream stream);

@@ -426,7 +426,7 @@ pf_error* pf_session_run(pf_session* session, const pf_named_tensor* inputs,
                          size_t input_count, void* stream);
 
 // Views one of the net's outputs, for reading on the last run's stream. It is
-// dense, and good until the session's next run.
+// dense, and good until the session's next run, which may take it as an input.
 pf_error* pf_session_output(const pf_session* session, const char* name,
                             pf_tensor* output);
 

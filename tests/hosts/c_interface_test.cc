@@ -498,6 +498,47 @@ TEST_P(HostNetTest, ANetWritesNeitherItsInputsNorAnotherSessionsWeights) {
   EXPECT_EQ(x.Read(), kFilter);
 }
 
+TEST_P(HostNetTest, AnOutputMayBeTheNextRunsInput) {
+  const auto loop = [&](const std::string& net, int runs) -> StatusOr<Floats> {
+    PF_RETURN_IF_ERROR(Load(net, {}));
+    const Session session = Open();
+    HostArray first(device(), {2, 3}, {1, 2, 3, 4, 5, 6});
+    pf_named_tensor x = {"X", first.view()};
+    while (--runs > 0) {
+      PF_RETURN_IF_ERROR(Result(pf_session_run(session.get(), &x, 1, nullptr)));
+      PF_RETURN_IF_ERROR(
+          Result(pf_session_output(session.get(), "Y", &x.tensor)));
+    }
+    return Infer(session, {x});
+  };
+  ASSERT_OK_AND_ASSIGN(
+      Floats y, loop("op { type: 'Transpose' input: 'X' output: 'Y' }", 6));
+  EXPECT_THAT(y, ElementsAre(1, 2, 3, 4, 5, 6));
+  // The output outgrows its memory on each run.
+  ASSERT_OK_AND_ASSIGN(
+      y, loop("op { type: 'Concat' input: ['X', 'X'] output: 'Y' "
+              "     arg { name: 'axis' i: 0 } }",
+              6));
+  ASSERT_EQ(y.size(), 6 << 6);
+  for (size_t i = 0; i < y.size(); ++i) ASSERT_EQ(y[i], 1 + i % 6);
+}
+
+TEST_P(HostNetTest, OutputsMayComeBackAsEachOther) {
+  ASSERT_OK(
+      Load("op { type: 'Add' input: ['X', 'Y'] output: 'Y' } "
+           "op { type: 'Relu' input: 'X' output: 'X' } "
+           "external_output: ['X', 'Y']",
+           {}));
+  const Session session = Open();
+  HostArray one(device(), {1}, {1}), two(device(), {1}, {2});
+  ASSERT_OK(Infer(session, {{"X", one.view()}, {"Y", two.view()}}));
+  pf_tensor x, y;
+  ASSERT_OK(Result(pf_session_output(session.get(), "X", &x)));
+  ASSERT_OK(Result(pf_session_output(session.get(), "Y", &y)));
+  ASSERT_OK_AND_ASSIGN(const Floats sum, Infer(session, {{"X", y}, {"Y", x}}));
+  EXPECT_THAT(sum, ElementsAre(4));
+}
+
 TEST_P(HostNetTest, NamesWhatIsWrong) {
   const std::string net = StrCat("op {", kConv, "}");
   EXPECT_ERROR(Load("op { type: 'Cnov' }", {}), "unknown operator type");
