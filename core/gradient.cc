@@ -18,6 +18,26 @@ std::vector<std::string> GradientNames(const Blobs& blobs) {
   return names;
 }
 
+bool Reads(const NetDef& net, const std::string& blob) {
+  return std::any_of(net.op().begin(), net.op().end(), [&](const auto& op) {
+    return std::count(op.input().begin(), op.input().end(), blob) > 0;
+  });
+}
+
+// The operator that makes the gradient of an output which nothing uses.
+OperatorDef ZerosFor(const OperatorDef& op, int output,
+                     const std::string& gradient) {
+  OperatorDef zeros;
+  zeros.set_type("ZerosLike");
+  zeros.add_input(op.output(output));
+  zeros.add_output(gradient);
+  if (op.has_device_option()) {
+    *zeros.mutable_device_option() = op.device_option();
+  }
+  zeros.set_is_gradient_op(true);
+  return zeros;
+}
+
 }  // namespace
 
 GradientBuilder::GradientBuilder(Arguments args,
@@ -78,19 +98,38 @@ StatusOr<std::vector<std::string>> AppendGradient(
           "output that is not empty");
     }
     PF_ASSIGN_OR_RETURN(
-        Arguments args,
+        const Arguments args,
         CheckDefinition(*schema, std::make_shared<const OperatorDef>(op)));
     NetDef emitted;
-    GradientBuilder builder(std::move(args), output_gradients, proposed,
-                            &emitted);
-    PF_RETURN_IF_ERROR(schema->gradient(builder));
-    for (const OperatorDef& step : emitted.op()) {
-      if (std::count(step.input().begin(), step.input().end(), "") > 0) {
+    const auto make = [&](const std::vector<std::string>& gradients) {
+      emitted.Clear();
+      GradientBuilder builder(args, gradients, proposed, &emitted);
+      PF_RETURN_IF_ERROR(schema->gradient(builder));
+      input_gradients = std::move(builder.input_gradients_);
+      return OkStatus();
+    };
+    PF_RETURN_IF_ERROR(make(output_gradients));
+    if (Reads(emitted, "")) {
+      // Zeros alone would pass off a missing derivative as a zero one.
+      if (std::none_of(output_gradients.begin(), output_gradients.end(),
+                       [&](const std::string& blob) {
+                         return !blob.empty() && Reads(emitted, blob);
+                       })) {
         return Unsupported(
             "its gradient needs that of an output which nothing uses");
       }
+      std::vector<std::string> filled = output_gradients;
+      const std::string stem = StrCat("_", StrJoin(filled, ""), "_zeros_");
+      for (size_t i = 0; i < filled.size(); ++i) {
+        if (filled[i].empty()) filled[i] = StrCat(stem, i);
+      }
+      PF_RETURN_IF_ERROR(make(filled));
+      for (int i = 0; i < op.output_size(); ++i) {
+        if (output_gradients[i].empty() && Reads(emitted, filled[i])) {
+          *net.add_op() = ZerosFor(op, i, filled[i]);
+        }
+      }
     }
-    input_gradients = std::move(builder.input_gradients_);
     net.MergeFrom(emitted);
     return OkStatus();
   });

@@ -70,6 +70,26 @@ Schema ConstantFillSchema() {
   return schema;
 }
 
+Status RunZerosLike(const Arguments& /*args*/, const Context& context,
+                    Inputs /*inputs*/, Outputs outputs) {
+  return RuntimeOf(context.device)
+      .FillBytes(outputs[0]->mutable_data(), 0, outputs[0]->bytes(),
+                 context.stream);
+}
+
+Schema ZerosLikeSchema() {
+  return {.type = "ZerosLike",
+          .doc =
+              "Makes zeros of another tensor's type and shape. They are the "
+              "gradient of an output that nothing uses.",
+          .inputs = {{"like", "A tensor of any type."}},
+          .outputs = {{"Y", "The zeros. May be the input."}},
+          .infer = [](const Arguments&, const TensorSpecs& inputs)
+              -> StatusOr<TensorSpecs> { return inputs; },
+          .in_place = OverFirstInput,
+          .gradient = [](GradientBuilder&) { return OkStatus(); }};
+}
+
 // Converts the values, one for each element, to T.
 template <typename T, typename Given>
 Status Upload(const Context& context, std::span<const Given> values,
@@ -147,6 +167,8 @@ Schema GivenIntFillSchema(const char* name, const char* doc, DataType type) {
 Status RegisterFills(Registry& registry) {
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, ConstantFillSchema(),
                                       Stateless(RunConstantFill)));
+  PF_RETURN_IF_ERROR(
+      AddOnBothDevices(registry, ZerosLikeSchema(), Stateless(RunZerosLike)));
   PF_RETURN_IF_ERROR(AddOnBothDevices(
       registry,
       GivenIntFillSchema("GivenTensorIntFill",

@@ -178,10 +178,6 @@ Status MakeSplitGradient(GradientBuilder& builder) {
   std::vector<std::string> parts(builder.args().num_outputs());
   for (int i = 0; i < std::ssize(parts); ++i) {
     parts[i] = builder.output_gradient(i);
-    if (parts[i].empty()) {
-      return Unsupported("its gradient needs that of every output, but '",
-                         builder.output(i), "' has none");
-    }
   }
   builder
       .Emit("Concat", parts,

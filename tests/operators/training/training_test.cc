@@ -2,6 +2,7 @@
 #include <set>
 #include <string>
 
+#include "operators/training/gradient_net.h"
 #include "proto/net.pb.h"
 #include "tests/support/devices.h"
 #include "tests/support/status_matchers.h"
@@ -103,6 +104,28 @@ TEST_P(TrainingTest, GradientsAgreeWithFiniteDifferences) {
   EXPECT_OK(CheckGradients(BuiltinRegistry(), ParseNet(text), net.workspace(),
                            {.device = device(), .report = note}));
   EXPECT_EQ(passed, std::set<std::string>({"A", "B"}));
+}
+
+TEST_P(TrainingTest, TheGradientOfAnUnusedOutputIsZero) {
+  ASSERT_OK_AND_ASSIGN(
+      const GradientNet built,
+      BuildGradientNet(BuiltinRegistry(),
+                       ParseNet(Op("Split", "X", "A,B,C", "split=[1:2:1]") +
+                                Op("Scale", "B", "Y", "scale=3.0")),
+                       "Y", {"X"}));
+  for (const DataType type : kFloatTypes) {
+    TestNet net(device());
+    net.Feed("X", {1, 4}, {NAN, 1, 2, INFINITY}, type);
+    ASSERT_OK(net.Run(built.net.DebugString()));
+    EXPECT_EQ(net.Fetch(built.gradients.at("X")), Values({0, 3, 3, 0}));
+  }
+}
+
+TEST(GradientNetTest, RefusesALossThatOnlyAnUndifferentiatedOutputReaches) {
+  const NetDef net =
+      ParseNet(Op("LRN", "X", "Y,scale", "size=3 alpha=1.0 beta=1.0"));
+  EXPECT_ERROR(BuildGradientNet(BuiltinRegistry(), net, "scale", {"X"}),
+               "an output which nothing uses");
 }
 
 // In bfloat16, 256 + 1 rounds to 256, so a 16-bit subtotal would lose the ones.
