@@ -12,18 +12,6 @@
 namespace portafilter {
 namespace {
 
-// One message for all of them spares the user a round trip for each.
-Status CheckTypesKnown(const Registry& registry, const NetDef& net) {
-  std::set<std::string_view> seen;
-  std::vector<std::string> unknown;
-  for (const OperatorDef& op : net.op()) {
-    if (!seen.insert(op.type()).second) continue;
-    const Status found = registry.FindSchema(op.type()).status();
-    if (!found.ok()) unknown.emplace_back(found.message());
-  }
-  return unknown.empty() ? OkStatus() : NotFound(StrJoin(unknown, "; "));
-}
-
 // Returns the external outputs that are only external inputs.
 StatusOr<std::vector<std::string>> CheckDataFlow(const NetDef& net) {
   const std::set<std::string_view> external(net.external_input().begin(),
@@ -73,7 +61,7 @@ StatusOr<Net> Net::Create(const Registry& registry, NetDef def,
   return CatchExceptions([&]() -> StatusOr<Net> {
     InheritDeviceOption(def);
     const auto shared = std::make_shared<const NetDef>(std::move(def));
-    PF_RETURN_IF_ERROR(CheckTypesKnown(registry, *shared));
+    PF_RETURN_IF_ERROR(CheckTypesKnown(registry, {shared.get()}));
     PF_ASSIGN_OR_RETURN(const auto passed_through, CheckDataFlow(*shared));
 
     Net net;

@@ -29,6 +29,9 @@ StatusOr<std::shared_ptr<const HostedNet>> HostedNet::Create(
   if (def.op().empty()) return InvalidArgument("the net has no operators");
   PF_RETURN_IF_ERROR(CheckUsable(context.device));
   const HostAllocatorScope scope = runtime->Enter(context);
+  if (init) {
+    PF_RETURN_IF_ERROR(CheckTypesKnown(runtime->registry, {&def, &*init}));
+  }
   Workspace unused;
   PF_RETURN_IF_ERROR(
       Net::Create(runtime->registry, def, unused, {context.device}).status());

@@ -539,6 +539,15 @@ TEST_P(HostNetTest, OutputsMayComeBackAsEachOther) {
   EXPECT_THAT(sum, ElementsAre(4));
 }
 
+TEST_P(HostNetTest, OneMessageListsEveryMissingOperator) {
+  const Status status =
+      Load("op { type: 'Branch' arg { name: 'then' n { op { type: 'In' } } } }",
+           "op { type: 'NoSuchFill' output: 'W' }");
+  for (const char* type : {"'Branch'", "'In'", "'NoSuchFill'"}) {
+    EXPECT_ERROR(status, type);
+  }
+}
+
 TEST_P(HostNetTest, NamesWhatIsWrong) {
   const std::string net = StrCat("op {", kConv, "}");
   EXPECT_ERROR(Load("op { type: 'Cnov' }", {}), "unknown operator type");
