@@ -1,5 +1,6 @@
 // The functions of pf_net and pf_session.
 #include "core/argument_overrides.h"
+#include "core/io/checkpoint.h"
 #include "core/io/net_file.h"
 #include "hosts/c/boundary.h"
 #include "hosts/c/net_session.h"
@@ -41,6 +42,7 @@ StatusOr<HostedNet::Passes> PassesOf(const pf_net_options& options) {
   if ((options.flags & PF_NET_AS_WRITTEN) == 0) passes.emplace();
   if (options.precision.bits == 0) return passes;
   PF_ASSIGN_OR_RETURN(const DataType type, TypeOf(options.precision));
+  if (type == DataType::kFloat32) return passes;
   if (!passes || !IsFloat(type) || SizeOf(type) != 2) {
     return InvalidArgument(
         "the precision must be float16 or bfloat16, in a net that is "
@@ -67,8 +69,15 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
   if (options.init_net.data != nullptr || options.init_net.size > 0) {
     PF_ASSIGN_OR_RETURN(init, Parse("the init net", options.init_net));
   }
-  PF_ASSIGN_OR_RETURN(const NamedViews weights,
+  PF_ASSIGN_OR_RETURN(NamedViews weights,
                       View("weights", options.weights, options.weight_count));
+  Workspace file;
+  if (options.weights_file != nullptr) {
+    PF_RETURN_IF_ERROR(LoadBlobs(options.weights_file, Device::Cpu(), file));
+  }
+  for (const std::string& name : file.Names()) {
+    weights.emplace(name, TensorView::Of(**file.Get(name)));
+  }
 
   auto net = std::make_unique<pf_net>();
   PF_ASSIGN_OR_RETURN(

@@ -44,7 +44,7 @@ extern "C" {
 
 #define PF_VERSION "0.1.0"
 // Grows whenever something is added to this header.
-#define PF_API_VERSION 1
+#define PF_API_VERSION 2
 
 // The library's PF_VERSION and PF_API_VERSION.
 const char* pf_version(void);
@@ -393,8 +393,12 @@ typedef struct pf_net_options {
   // Optional. "NAME=VALUE,...", set on every operator that has that argument.
   const char* op_args;
   uint32_t flags;
-  // Optional. float16 or bfloat16, in which to compute float32 layers.
+  // Optional. float16 or bfloat16, in which to compute float32 layers. float32
+  // leaves them as they are.
   pf_dtype precision;
+  // Optional. The path of a safetensors or TensorProtos file of more weights.
+  // They replace the init net's, and `weights` replace them.
+  const char* weights_file;
 } pf_net_options;
 
 typedef struct pf_net_info {

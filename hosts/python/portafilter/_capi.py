@@ -100,6 +100,7 @@ class NetOptions(c.Structure):
         ("op_args", c.c_char_p),
         ("flags", c.c_uint32),
         ("precision", Dtype),
+        ("weights_file", c.c_char_p),
     )
 
 

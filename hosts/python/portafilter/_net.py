@@ -17,10 +17,18 @@ NetSource = str | os.PathLike[str] | bytes
 OpArgs = Mapping[str, bool | int | float | str | list[int] | tuple[int, ...]]
 
 _PRECISIONS = {
-    None: _capi.Dtype(),
-    "float16": _capi.Dtype(_capi.FLOAT, 16, 1),
-    "bfloat16": _capi.Dtype(_capi.BFLOAT, 16, 1),
+    **dict.fromkeys(("float16", "f16"), _capi.Dtype(_capi.FLOAT, 16, 1)),
+    **dict.fromkeys(("bfloat16", "bf16"), _capi.Dtype(_capi.BFLOAT, 16, 1)),
+    **dict.fromkeys(("float32", "f32"), _capi.Dtype(_capi.FLOAT, 32, 1)),
 }
+
+
+def _precision(name: str | None) -> _capi.Dtype:
+    if name is None:
+        return _capi.Dtype()
+    if (dtype := _PRECISIONS.get(str(name).lower())) is None:
+        raise ValueError(f"precision is {name!r}; expected one of {list(_PRECISIONS)}")
+    return dtype
 
 
 def _read(source: NetSource) -> _capi.Bytes:
@@ -53,6 +61,8 @@ class Net:
     """
 
     def __init__(self, handle: _capi.Handle, device: _capi.Device) -> None:
+        if not isinstance(handle, _capi.Handle):
+            raise TypeError("make a Net with Net.load(predict_net, init_net)")
         self._handle = handle
         self._device = device
         self._per_thread = threading.local()
@@ -67,7 +77,7 @@ class Net:
         init_net: NetSource | None = None,
         *,
         device: str = "auto",
-        weights: Mapping[str, Any] | None = None,
+        weights: Mapping[str, Any] | str | os.PathLike[str] | None = None,
         op_args: OpArgs | None = None,
         optimize: bool = True,
         precision: str | None = None,
@@ -78,14 +88,22 @@ class Net:
             predict_net: What `run` runs.
             init_net: Runs once, now. What it writes are the weights.
             device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
-            weights: More weights by name. They are copied, and beat the init net's.
+            weights: More weights by name, or the path of a safetensors or
+                TensorProtos file. They are copied, and beat the init net's.
             op_args: Set on every operator that has them, as {"deterministic": 1}.
             optimize: Whether to fold, fuse and choose layouts, at the first run.
             precision: "float16" or "bfloat16", in which to compute float32 layers.
+                "f16" and "bf16" mean the same.
         """
-        if precision not in _PRECISIONS:
-            raise ValueError(
-                f"precision is {precision!r}; expected one of {list(_PRECISIONS)}"
+        dtype = _precision(precision)
+        weights_file = None
+        if isinstance(weights, str | os.PathLike):
+            # Raises what a missing net does, such as FileNotFoundError.
+            Path(weights).stat()
+            weights_file, weights = os.fsencode(weights), None
+        elif weights is not None and not hasattr(weights, "items"):
+            raise TypeError(
+                f"weights are a mapping or a path, not {type(weights).__name__}"
             )
         where = _process.open_device(str(device))
         views, _owners = _borrow_all(weights or {})
@@ -96,7 +114,8 @@ class Net:
             len(views),
             _format(op_args or {}),
             0 if optimize else _capi.NET_AS_WRITTEN,
-            _PRECISIONS[precision],
+            dtype,
+            weights_file,
         )
         net = _read(predict_net)
         return cls(

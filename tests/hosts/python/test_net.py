@@ -1,5 +1,6 @@
 import copy
 import gc
+import json
 import os
 import pickle
 import subprocess
@@ -57,6 +58,36 @@ def test_loads_files(tmp_path, device):
     assert isinstance(first, np.ndarray) and first.dtype == np.float32
     assert first.tolist() == RESULT
     assert (second / 2).tolist() == RESULT
+
+
+def test_loads_weights_from_a_file(tmp_path, device):
+    entry = {"dtype": "F32", "shape": [1, 1, 2, 2], "data_offsets": [0, 16]}
+    header = json.dumps({"W": entry}).encode()
+    values = np.float32([2, -2, 4, 0]).tobytes()
+    path = tmp_path / "weights.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header + values)
+    for weights, init in [(path, None), (str(path), INIT)]:
+        net = portafilter.Net.load(NET, init, weights=weights, device=device)
+        assert (net.run(X=IMAGE)["Y"] / 2).tolist() == RESULT
+    path.write_bytes(b"no tensors")
+    with pytest.raises(portafilter.Error, match=path.name):
+        portafilter.Net.load(NET, weights=path, device=device)
+
+
+@pytest.mark.parametrize(
+    ("names", "rounded"),
+    [
+        (("float16", "f16", "F16"), 1 + 2**-10),
+        (("bfloat16", "bf16"), 1),
+        (("float32", "f32"), 1 + 2**-10 + 2**-20),
+    ],
+)
+def test_a_precision_has_a_long_and_a_short_name(names, rounded):
+    x = np.full((1, 1, 2, 2), 1 + 2**-10 + 2**-20, "f4")
+    weights = {"W": np.float32([[[[1, 0], [0, 0]]]])}
+    for name in names:
+        net = portafilter.Net.load(NET, weights=weights, device="cpu", precision=name)
+        assert net.run(X=x)["Y"].item() == rounded
 
 
 def test_needs_no_pytorch(device):
@@ -208,6 +239,9 @@ def test_errors_name_their_cause():
         (portafilter.Error, "op_args", lambda: load(NET, op_args={"nonsense": 1})),
         (portafilter.Error, "unknown operator", lambda: builder.op("Cnov")),
         (FileNotFoundError, "absent", lambda: load("absent.pb")),
+        (FileNotFoundError, "absent", lambda: load(NET, weights="absent.st")),
+        (TypeError, "mapping or a path", lambda: load(NET, weights=[IMAGE])),
+        (TypeError, "Net.load", lambda: portafilter.Net("net.pb", "init.pb")),
         (ValueError, "expected 'auto'", lambda: load(NET, device="gpu")),
         (ValueError, "precision", lambda: load(NET, precision="half")),
         (TypeError, "by name", lambda: net.run(IMAGE)),
