@@ -515,10 +515,10 @@ TEST_P(HostNetTest, AnOutputMayBeTheNextRunsInput) {
       Floats y, loop("op { type: 'Transpose' input: 'X' output: 'Y' }", 6));
   EXPECT_THAT(y, ElementsAre(1, 2, 3, 4, 5, 6));
   // The output outgrows its memory on each run.
-  ASSERT_OK_AND_ASSIGN(
-      y, loop("op { type: 'Concat' input: ['X', 'X'] output: 'Y' "
-              "     arg { name: 'axis' i: 0 } }",
-              6));
+  ASSERT_OK_AND_ASSIGN(y,
+                       loop("op { type: 'Concat' input: ['X', 'X'] output: 'Y' "
+                            "     arg { name: 'axis' i: 0 } }",
+                            6));
   ASSERT_EQ(y.size(), 6 << 6);
   for (size_t i = 0; i < y.size(); ++i) ASSERT_EQ(y[i], 1 + i % 6);
 }

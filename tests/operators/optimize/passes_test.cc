@@ -143,8 +143,9 @@ TEST(FoldTest, LeavesAFilterThatWouldOverflow) {
 }
 
 TEST(FoldTest, LeavesAFilterThatWouldUnderflow) {
-  SampleNet sample = Sample(Op("Scale", "X", "S", "scale=1000.0") +
-                            Conv("S,W", "A") + Op("Scale", "A", "Y", "scale=1e-6"));
+  SampleNet sample =
+      Sample(Op("Scale", "X", "S", "scale=1000.0") + Conv("S,W", "A") +
+             Op("Scale", "A", "Y", "scale=1e-6"));
   EXPECT_EQ(Optimized(sample, kFold), "Scale Conv");
   sample.type = DataType::kFloat16;
   EXPECT_EQ(Optimized(sample, kFold), "Scale Conv Scale");
