@@ -22,8 +22,8 @@ class GradientBuilder {
   const std::string& input(int index) const;
   const std::string& output(int index) const;
 
-  // The blob that holds that output's gradient. Empty if none flows into it;
-  // emitting an operator that reads such a one is an error.
+  // The blob that holds that output's gradient. Empty if none flows into it. A
+  // maker that emits a read of such a one is called again, with zeros there.
   const std::string& output_gradient(int index) const {
     return output_gradients_[index];
   }

@@ -13,18 +13,20 @@ bool Matches(const Tensor& tensor, const TensorSpec& spec) {
   return tensor.type() == spec.type && tensor.shape() == spec.shape;
 }
 
+bool CanHoldSizes(DataType type) {
+  return type == DataType::kInt32 || type == DataType::kInt64;
+}
+
+// None if it is of another type, which inference then refuses.
 StatusOr<std::vector<int64_t>> ReadSizes(const Tensor& tensor, Stream stream) {
-  if (tensor.type() == DataType::kInt32 || tensor.type() == DataType::kInt64) {
-    PF_ASSIGN_OR_RETURN(const Tensor host,
-                        tensor.CopyTo(Device::Cpu(), stream));
-    if (host.type() == DataType::kInt32) {
-      return std::vector<int64_t>(host.data<int32_t>(),
-                                  host.data<int32_t>() + host.size());
-    }
-    return std::vector<int64_t>(host.data<int64_t>(),
-                                host.data<int64_t>() + host.size());
+  if (!CanHoldSizes(tensor.type())) return std::vector<int64_t>();
+  PF_ASSIGN_OR_RETURN(const Tensor host, tensor.CopyTo(Device::Cpu(), stream));
+  if (host.type() == DataType::kInt32) {
+    return std::vector<int64_t>(host.data<int32_t>(),
+                                host.data<int32_t>() + host.size());
   }
-  return InvalidArgument("sizes must be int32 or int64, not ", tensor.type());
+  return std::vector<int64_t>(host.data<int64_t>(),
+                              host.data<int64_t>() + host.size());
 }
 
 Status WriteSizes(const TensorSpec& spec, Tensor& tensor) {
@@ -48,6 +50,27 @@ std::string DescribeOperator(const OperatorDef& def) {
       def.output().empty() ? "" : StrCat(" (writing '", def.output(0), "')"));
 }
 
+StatusOr<TensorSpecs> InferOrShowInputs(const Schema& schema,
+                                        const Arguments& args,
+                                        const TensorSpecs& inputs) {
+  const OperatorDef& def = args.def();
+  for (int i = 0; i < args.num_inputs(); ++i) {
+    if (PortAt(schema.inputs, i).holds_sizes && !CanHoldSizes(inputs[i].type)) {
+      return InvalidArgument("input blob '", def.input(i),
+                             "': sizes must be int32 or int64, not ",
+                             inputs[i].type);
+    }
+  }
+  StatusOr<TensorSpecs> outputs = InferOutputs(schema, args, inputs);
+  if (outputs.ok()) return outputs;
+  std::string message(outputs.status().message());
+  for (int i = 0; i < args.num_inputs(); ++i) {
+    message +=
+        StrCat(i == 0 ? "\n  inputs: '" : ", '", def.input(i), "' ", inputs[i]);
+  }
+  return Status(outputs.status().code(), message);
+}
+
 OperatorInstance::OperatorInstance(const Schema* schema, Arguments args,
                                    Device device, Registry::Created created)
     : schema_(schema),
@@ -64,17 +87,27 @@ OperatorInstance::OperatorInstance(const Schema* schema, Arguments args,
 StatusOr<OperatorInstance> OperatorInstance::Create(
     const Registry& registry, const std::shared_ptr<const OperatorDef>& def,
     Device device) {
+  const Schema* schema = nullptr;
+  const auto args = CatchExceptions([&]() -> StatusOr<Arguments> {
+    PF_ASSIGN_OR_RETURN(schema, registry.FindSchema(def->type()));
+    return CheckDefinition(*schema, def);
+  });
+  if (!args.ok()) return args.status().WithContext(DescribeOperator(*def));
+  return Create(registry, *schema, *args, device);
+}
+
+StatusOr<OperatorInstance> OperatorInstance::Create(const Registry& registry,
+                                                    const Schema& schema,
+                                                    const Arguments& args,
+                                                    Device device) {
   auto instance = CatchExceptions([&]() -> StatusOr<OperatorInstance> {
-    PF_ASSIGN_OR_RETURN(const Schema* schema, registry.FindSchema(def->type()));
-    PF_ASSIGN_OR_RETURN(Arguments args, CheckDefinition(*schema, def));
     PF_RETURN_IF_ERROR(CheckUsable(device));
     PF_ASSIGN_OR_RETURN(Registry::Created created,
                         registry.Create(args, device.type));
-    return OperatorInstance(schema, std::move(args), device,
-                            std::move(created));
+    return OperatorInstance(&schema, args, device, std::move(created));
   });
   if (instance.ok()) return instance;
-  return instance.status().WithContext(DescribeOperator(*def));
+  return instance.status().WithContext(DescribeOperator(args.def()));
 }
 
 Status OperatorInstance::CheckInputs(Inputs inputs) const {
@@ -114,16 +147,7 @@ Status OperatorInstance::PrepareFor(Inputs inputs, Stream stream) {
   if (specs == input_specs_) return OkStatus();
 
   input_specs_.reset();
-  StatusOr<TensorSpecs> outputs = InferOutputs(*schema_, args_, specs);
-  if (!outputs.ok()) {
-    std::string message(outputs.status().message());
-    for (int i = 0; i < args_.num_inputs(); ++i) {
-      message += StrCat(i == 0 ? "\n  inputs: '" : ", '", def().input(i), "' ",
-                        specs[i]);
-    }
-    return {outputs.status().code(), message};
-  }
-  output_specs_ = *std::move(outputs);
+  PF_ASSIGN_OR_RETURN(output_specs_, InferOrShowInputs(*schema_, args_, specs));
   PF_RETURN_IF_ERROR(implementation_->Prepare(specs, output_specs_));
   input_specs_ = std::move(specs);
   return OkStatus();

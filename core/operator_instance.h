@@ -19,6 +19,11 @@ namespace portafilter {
 // "Conv 'conv1' (writing 'Y')", for messages.
 std::string DescribeOperator(const OperatorDef& def);
 
+// InferOutputs, with an error that lists the inputs' blobs and specs.
+StatusOr<TensorSpecs> InferOrShowInputs(const Schema& schema,
+                                        const Arguments& args,
+                                        const TensorSpecs& inputs);
+
 // Joins a definition, its schema and an implementation. Errors name the
 // operator. One thread at a time may use it. The registry must outlive it.
 class OperatorInstance {
@@ -26,6 +31,11 @@ class OperatorInstance {
   static StatusOr<OperatorInstance> Create(
       const Registry& registry, const std::shared_ptr<const OperatorDef>& def,
       Device device);
+  // Likewise from what CheckDefinition gave.
+  static StatusOr<OperatorInstance> Create(const Registry& registry,
+                                           const Schema& schema,
+                                           const Arguments& args,
+                                           Device device);
 
   // Sizes the outputs, then runs the operator or queues it on `stream`. Shape
   // inference is repeated only when the inputs' types or shapes change.

@@ -1,5 +1,5 @@
 // What an operator type is, whatever its device and engine: arity, arguments,
-// shape inference, gradient and documentation.
+// shape inference, gradient, traits and documentation.
 #ifndef PORTAFILTER_CORE_SCHEMA_H_
 #define PORTAFILTER_CORE_SCHEMA_H_
 
@@ -13,6 +13,7 @@
 #include "core/data_type.h"
 #include "core/shape.h"
 #include "core/status.h"
+#include "core/traits.h"
 
 namespace portafilter {
 
@@ -74,6 +75,9 @@ struct Schema {
 
   // Optional. Emits the operators that compute the inputs' gradients.
   std::function<Status(GradientBuilder&)> gradient;
+
+  // Optional. Without it, the operator is never rewritten or replayed.
+  TraitsRule traits;
 };
 
 // The port of the blob at `index`, which the arity must allow.

@@ -21,6 +21,7 @@ Status AddActivation(Registry& registry, Schema schema,
 
   Schema backward = schema;
   backward.type += "Gradient";
+  backward.traits = nullptr;
   backward.doc = StrCat("The gradient of `", schema.type, "`.");
   backward.inputs = {{"Y", "The forward output."}, {"dY", "Its gradient."}};
   backward.outputs = {{"dX", "The gradient of X. May be Y or dY."}};
@@ -57,9 +58,13 @@ Status RunPointwise(const Arguments& /*args*/, const Context& context,
   return Apply(Function(), context, inputs, outputs);
 }
 
+// A convolution's `activation` has each of these, in lower case.
 template <typename Function>
 Status AddPointwise(Registry& registry, const char* type, const char* doc) {
-  return AddActivation(registry, {.type = type, .doc = doc},
+  Traits traits = ElementwiseTraits();
+  traits.activation = ToLower(type);
+  return AddActivation(registry,
+                       {.type = type, .doc = doc, .traits = Always(traits)},
                        Stateless(RunPointwise<Function>));
 }
 
@@ -70,17 +75,20 @@ Status RunLeakyRelu(const Arguments& args, const Context& context,
 }
 
 Schema LeakyReluSchema() {
-  return {
-      .type = "LeakyRelu",
-      .doc = "Computes `alpha * X` where X is negative, and X elsewhere.",
-      .args = {{"alpha", ArgType::kFloat,
-                "The slope below 0. The gradient needs 0 or more.", 0.01}},
-      .check = [](const Arguments& args) {
-        const bool backward = args.num_inputs() > 1;
-        if (!backward || !std::signbit(args.Float("alpha"))) return OkStatus();
-        return InvalidArgument(
-            "argument 'alpha' is negative, so Y does not tell the sign of X");
-      }};
+  return {.type = "LeakyRelu",
+          .doc = "Computes `alpha * X` where X is negative, and X elsewhere.",
+          .args = {{"alpha", ArgType::kFloat,
+                    "The slope below 0. The gradient needs 0 or more.", 0.01}},
+          .check =
+              [](const Arguments& args) {
+                const bool backward = args.num_inputs() > 1;
+                if (!backward || !std::signbit(args.Float("alpha")))
+                  return OkStatus();
+                return InvalidArgument(
+                    "argument 'alpha' is negative, so Y does not tell the sign "
+                    "of X");
+              },
+          .traits = Always(ElementwiseTraits())};
 }
 
 Status RunClip(const Arguments& args, const Context& context, Inputs inputs,
@@ -97,19 +105,31 @@ Status RunClip(const Arguments& args, const Context& context, Inputs inputs,
                context, inputs, outputs);
 }
 
+Traits ClipTraits(const Arguments& args) {
+  Traits traits = ElementwiseTraits();
+  if (args.Has("min") && args.Float("min") == 0) {
+    if (!args.Has("max")) traits.activation = "relu";
+    if (args.Float("max") == 6) traits.activation = "relu6";
+  }
+  return traits;
+}
+
 Schema ClipSchema() {
   return {
       .type = "Clip",
       .doc = "Limits X to the range from `min` to `max`. NaN stays NaN.",
       .args = {{"min", ArgType::kFloat, "The lower limit; none by default."},
                {"max", ArgType::kFloat, "The upper limit; none by default."}},
-      .check = [](const Arguments& args) {
-        const double least = args.Has("min") ? args.Float("min") : -INFINITY;
-        const double most = args.Has("max") ? args.Float("max") : INFINITY;
-        if (least <= most) return OkStatus();
-        return InvalidArgument("'min' is ", least, " and 'max' is ", most,
-                               "; expected min <= max");
-      }};
+      .check =
+          [](const Arguments& args) {
+            const double least =
+                args.Has("min") ? args.Float("min") : -INFINITY;
+            const double most = args.Has("max") ? args.Float("max") : INFINITY;
+            if (least <= most) return OkStatus();
+            return InvalidArgument("'min' is ", least, " and 'max' is ", most,
+                                   "; expected min <= max");
+          },
+      .traits = ClipTraits};
 }
 
 StatusOr<TensorSpecs> InferSoftmax(const Arguments& args,

@@ -114,7 +114,12 @@ Status RegisterDropout(Registry& registry) {
       .check = CheckDropout,
       .infer = InferDropout,
       .in_place = OverFirstInput,
-      .gradient = MakeDropoutGradient};
+      .gradient = MakeDropoutGradient,
+      .traits = [](const Arguments& args) {
+        return args.Bool("is_test")
+                   ? ElementwiseTraits()
+                   : Traits{.execution = ExecutionKind::kRandom};
+      }};
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, std::move(forward),
                                       MakeOperator<DropoutOperator>));
   return AddOnBothDevices(registry, std::move(backward),

@@ -1,6 +1,7 @@
 #include "operators/arithmetic/arithmetic.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -166,6 +167,29 @@ Schema BinaryGradientSchema(const char* forward) {
       .in_place = [](int input, int /*output*/) { return input == 0; }};
 }
 
+// Whether B is repeated along all but the channel axis.
+bool IsPerChannel(const ChannelAffineQuery& query) {
+  const Shape& a = query.inputs[0].shape;
+  StatusOr<Broadcast> shapes =
+      AlignOperands(query.args, a, query.inputs[1].shape);
+  if (!shapes.ok() || shapes->result != a) return false;
+  shapes->b[query.axis] = 1;
+  return NumElements(shapes->b) == 1;
+}
+
+Schema AddSchema() {
+  Schema schema = BinarySchema("Add", "Adds two tensors, with broadcasting.");
+  schema.traits = Always({.layout = LayoutRule::kBroadcast,
+                          .sixteen_bits = true,
+                          .adds = true,
+                          .channel_affine = [](const ChannelAffineQuery& query)
+                              -> std::optional<ChannelAffine> {
+                            if (!IsPerChannel(query)) return std::nullopt;
+                            return ChannelAffine{.shift = query.parameters[0]};
+                          }});
+  return schema;
+}
+
 Schema MulSchema() {
   Schema schema = BinarySchema(
       "Mul", "Multiplies two tensors element by element, with broadcasting.");
@@ -174,6 +198,13 @@ Schema MulSchema() {
     if (y != builder.input(0) && y != builder.input(1)) return emit(builder);
     return InvalidArgument("its gradient needs '", y, "', which it overwrites");
   };
+  schema.traits = Always({.layout = LayoutRule::kBroadcast,
+                          .sixteen_bits = true,
+                          .channel_affine = [](const ChannelAffineQuery& query)
+                              -> std::optional<ChannelAffine> {
+                            if (!IsPerChannel(query)) return std::nullopt;
+                            return ChannelAffine{.scale = query.parameters[0]};
+                          }});
   return schema;
 }
 
@@ -188,6 +219,11 @@ Status RunScale(const Arguments& args, const Context& context, Inputs inputs,
 }
 
 Schema ScaleSchema() {
+  Traits traits = ElementwiseTraits();
+  traits.channel_affine = [](const ChannelAffineQuery& query) {
+    return std::optional(ChannelAffine{
+        .scale = {static_cast<float>(query.args.Float("scale"))}});
+  };
   return {.type = "Scale",
           .doc = "Multiplies a tensor by a constant.",
           .inputs = {{"X", "A float tensor."}},
@@ -195,14 +231,18 @@ Schema ScaleSchema() {
           .args = {{"scale", ArgType::kFloat, "The constant.", 1.0}},
           .infer = InferElementwise,
           .in_place = OverFirstInput,
-          .gradient = [](GradientBuilder& builder) {
-            builder.Emit("Scale", {builder.output_gradient(0)},
-                         {builder.InputGradient(0)});
-            return OkStatus();
-          }};
+          .gradient =
+              [](GradientBuilder& builder) {
+                builder.Emit("Scale", {builder.output_gradient(0)},
+                             {builder.InputGradient(0)});
+                return OkStatus();
+              },
+          .traits = Always(traits)};
 }
 
 Schema SumSchema() {
+  Traits traits = ElementwiseTraits();
+  traits.adds = true;
   return {.type = "Sum",
           .doc = "Adds any number of tensors of one shape.",
           .inputs = {{.name = "X",
@@ -211,20 +251,21 @@ Schema SumSchema() {
           .outputs = {{"Y", "Their sum. May be one of them."}},
           .infer = InferElementwise,
           .in_place = OverAnyInput,
-          .gradient = [](GradientBuilder& builder) {
-            for (int i = 0; i < builder.args().num_inputs(); ++i) {
-              builder.ReuseAsInputGradient(i, builder.output_gradient(0));
-            }
-            return OkStatus();
-          }};
+          .gradient =
+              [](GradientBuilder& builder) {
+                for (int i = 0; i < builder.args().num_inputs(); ++i) {
+                  builder.ReuseAsInputGradient(i, builder.output_gradient(0));
+                }
+                return OkStatus();
+              },
+          .traits = Always(traits)};
 }
 
 }  // namespace
 
 Status RegisterArithmetic(Registry& registry) {
-  PF_RETURN_IF_ERROR(AddOnBothDevices(
-      registry, BinarySchema("Add", "Adds two tensors, with broadcasting."),
-      MakeOperator<BinaryOperator<Plus>>));
+  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, AddSchema(),
+                                      MakeOperator<BinaryOperator<Plus>>));
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, BinaryGradientSchema("Add"),
                                       MakeOperator<AddGradientOperator>));
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, MulSchema(),

@@ -106,7 +106,9 @@ Status RegisterPRelu(Registry& registry) {
        .check = CheckOrder,
        .infer = InferPRelu,
        .in_place = OverFirstInput,
-       .gradient = MakePReluGradient},
+       .gradient = MakePReluGradient,
+       .traits = Always(
+           {.layout = LayoutRule::kOrderArgument, .sixteen_bits = true})},
       MakeOperator<PReluOperator>));
   return AddOnBothDevices(registry,
                           {.type = "PReluGradient",

@@ -32,6 +32,7 @@ class StatelessOperator final : public Operator {
 Status AddOnBothDevices(Registry& registry, Schema schema,
                         const OperatorFactory& factory) {
   const std::string type = schema.type;
+  if (!schema.traits) schema.traits = Always({});
   PF_RETURN_IF_ERROR(registry.AddSchema(std::move(schema)));
   PF_RETURN_IF_ERROR(registry.AddOperator(type, DeviceType::kCpu, factory));
   return registry.AddOperator(type, DeviceType::kCuda, factory);

@@ -12,7 +12,8 @@
 
 namespace portafilter {
 
-// Adds the schema, and `factory` as its default engine on each device.
+// Adds the schema, and `factory` as its default engine on each device. A schema
+// that states no traits gets the default ones: it is replayable, and no more.
 Status AddOnBothDevices(Registry& registry, Schema schema,
                         const OperatorFactory& factory);
 

@@ -81,7 +81,8 @@ Status RegisterActivationGradient(Registry& registry,
                 {"channel_axis", ArgType::kInt,
                  "The axis of the softmaxes, counted from the end.", -1}},
        .infer = Infer,
-       .in_place = [](int input, int /*output*/) { return input == 1; }}));
+       .in_place = [](int input, int /*output*/) { return input == 1; },
+       .traits = Always({})}));
   if (on_gpu != nullptr) {
     PF_RETURN_IF_ERROR(
         registry.AddOperator(kType, DeviceType::kCuda, FactoryFor(on_gpu)));

@@ -62,6 +62,24 @@ Status MakeGradient(ConvKind kind, GradientBuilder& builder) {
   return OkStatus();
 }
 
+// A forced solver or algorithm may not take the other order.
+bool IsForced(const Arguments& args) {
+  return args.Has("solver") || args.Has("force_algo") ||
+         args.Has("force_algo_fwd") || args.Has("force_algo_wgrad") ||
+         args.Has("force_algo_dgrad");
+}
+
+Traits TraitsOf(ConvKind kind, const Arguments& args) {
+  if (kind.gradient) return {.engines = {"CUDNN"}};
+  return {.layout =
+              IsForced(args) ? LayoutRule::kFixed : LayoutRule::kOrderArgument,
+          .image_inputs = {0, 3},
+          .sixteen_bits = true,
+          .layer = kind.transposed ? LayerKind::kTransposedConvolution
+                                   : LayerKind::kConvolution,
+          .engines = {"CUDNN"}};
+}
+
 std::string Documentation(ConvKind kind) {
   if (kind.gradient) {
     return StrCat(
@@ -110,7 +128,8 @@ Schema ConvSchema(ConvKind kind) {
                             ParseConvSettings(args, kind));
         PF_ASSIGN_OR_RETURN(InferredConv conv, InferConv(settings, inputs));
         return std::move(conv.outputs);
-      }};
+      },
+      .traits = [kind](const Arguments& args) { return TraitsOf(kind, args); }};
   if (kind.gradient) {
     schema.inputs.push_back({"dY", "The gradient of the forward output."});
     schema.outputs = {

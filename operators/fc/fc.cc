@@ -151,7 +151,9 @@ Schema FcSchema() {
           .outputs = {{"Y", "X's axes before `axis`, then the units."}},
           .args = FcArgSpecs(),
           .infer = InferFc,
-          .gradient = MakeFcGradient};
+          .gradient = MakeFcGradient,
+          .traits = Always(
+              {.sixteen_bits = true, .layer = LayerKind::kFullyConnected})};
 }
 
 Schema FcGradientSchema() {

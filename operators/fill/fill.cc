@@ -131,6 +131,7 @@ Schema GivenTensorFillSchema() {
   Schema schema = FloatFillSchema("GivenTensorFill",
                                   "Makes a float tensor from a list of values.",
                                   {{"values", ArgType::kFloats, kValuesDoc}});
+  schema.traits = Always({.execution = ExecutionKind::kInvolvesHost});
   schema.infer = [](const Arguments& args,
                     const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
     PF_ASSIGN_OR_RETURN(TensorSpecs outputs, InferFill(args, inputs));
@@ -144,6 +145,7 @@ Schema GivenTensorFillSchema() {
 Schema GivenIntFillSchema(const char* name, const char* doc, DataType type) {
   Schema schema =
       FillSchema(name, doc, {{"values", ArgType::kInts, kValuesDoc}});
+  schema.traits = Always({.execution = ExecutionKind::kInvolvesHost});
   schema.infer = [type](const Arguments& args,
                         const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
     PF_ASSIGN_OR_RETURN(TensorSpecs outputs, InferFill(args, inputs));

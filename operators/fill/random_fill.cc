@@ -135,6 +135,7 @@ Status AddRandomFill(Registry& registry, Chooser choose, const char* type,
       " The values follow from the operator's `device_option.random_seed` (0 "
       "by default) and the output's name, whatever the device. Each run draws "
       "new ones.";
+  schema.traits = Always({.execution = ExecutionKind::kRandom});
   schema.infer = [choose](const Arguments& args,
                           const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
     PF_ASSIGN_OR_RETURN(TensorSpecs outputs, InferFill(args, inputs));

@@ -108,12 +108,15 @@ Status RegisterResize(Registry& registry) {
       .args = backward.args,
       .check = CheckResizeArgs,
       .infer = InferResize,
-      .gradient = [](GradientBuilder& builder) {
-        builder.Emit("ResizeNearestGradient",
-                     {builder.output_gradient(0), builder.input(0)},
-                     {builder.InputGradient(0)});
-        return OkStatus();
-      }};
+      .gradient =
+          [](GradientBuilder& builder) {
+            builder.Emit("ResizeNearestGradient",
+                         {builder.output_gradient(0), builder.input(0)},
+                         {builder.InputGradient(0)});
+            return OkStatus();
+          },
+      .traits =
+          Always({.layout = LayoutRule::kOrderArgument, .sixteen_bits = true})};
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, std::move(forward),
                                       Stateless(RunResize<false>)));
   return AddOnBothDevices(registry, std::move(backward),

@@ -120,6 +120,7 @@ Status AddPermutation(Registry& registry, Schema schema, Planner plan,
     PF_ASSIGN_OR_RETURN(const Permutation moved, plan(args, inputs[0].shape));
     return TensorSpecs{{inputs[0].type, moved.result}};
   };
+  if (!schema.traits) schema.traits = Always({.sixteen_bits = true});
   if (!schema.gradient) {
     schema.gradient = [inverse](GradientBuilder& builder) {
       builder.Emit(inverse, {builder.output_gradient(0)},
@@ -206,13 +207,16 @@ Schema ShuffleSchema(const char* type, const char* doc) {
           .doc = doc,
           .args = {{"group", ArgType::kInt, "The number of groups.", 1},
                    OrderArgSpec()},
-          .check = [](const Arguments& args) {
-            return args.Int("group") > 0
-                       ? ParseOrder(args).status()
-                       : InvalidArgument("argument 'group' is ",
-                                         args.Int("group"),
-                                         "; expected 1 or more");
-          }};
+          .check =
+              [](const Arguments& args) {
+                return args.Int("group") > 0
+                           ? ParseOrder(args).status()
+                           : InvalidArgument("argument 'group' is ",
+                                             args.Int("group"),
+                                             "; expected 1 or more");
+              },
+          .traits = Always(
+              {.layout = LayoutRule::kOrderArgument, .sixteen_bits = true})};
 }
 
 }  // namespace

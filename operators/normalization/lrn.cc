@@ -95,13 +95,17 @@ Schema LrnSchema() {
                OrderArgSpec()},
       .check = CheckLrn,
       .infer = InferLrn,
-      .gradient = [](GradientBuilder& builder) {
-        builder.Emit(
-            "LRNGradient",
-            {builder.input(0), builder.output(0), builder.output_gradient(0)},
-            {builder.InputGradient(0)});
-        return OkStatus();
-      }};
+      .gradient =
+          [](GradientBuilder& builder) {
+            builder.Emit("LRNGradient",
+                         {builder.input(0), builder.output(0),
+                          builder.output_gradient(0)},
+                         {builder.InputGradient(0)});
+            return OkStatus();
+          },
+      .traits = Always({.layout = LayoutRule::kOrderArgument,
+                        .image_outputs = {0, 1},
+                        .sixteen_bits = true})};
 }
 
 Schema LrnGradientSchema() {

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <initializer_list>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -208,6 +209,37 @@ Status MakeAffineGradient(GradientBuilder& builder) {
   return OkStatus();
 }
 
+std::optional<ChannelAffine> AffineOf(const ChannelAffineQuery& query) {
+  const StatusOr<Order> order = ParseOrder(query.args);
+  const size_t last = query.inputs[0].shape.size() - 1;
+  if (!order.ok() || query.axis != (*order == Order::kNchw ? 1 : last)) {
+    return std::nullopt;
+  }
+  return ChannelAffine{query.parameters[0], query.parameters[1]};
+}
+
+std::optional<ChannelAffine> TestBatchNormOf(const ChannelAffineQuery& query) {
+  std::optional<ChannelAffine> affine = AffineOf(query);
+  if (!affine) return std::nullopt;
+  for (const std::vector<double>& parameter : query.parameters) {
+    if (parameter.size() != affine->scale.size()) return std::nullopt;
+  }
+  const std::vector<double>& mean = query.parameters[2];
+  const std::vector<double>& variance = query.parameters[3];
+  for (size_t c = 0; c < mean.size(); ++c) {
+    affine->scale[c] /= std::sqrt(variance[c] + query.args.Float("epsilon"));
+    affine->shift[c] -= mean[c] * affine->scale[c];
+  }
+  return affine;
+}
+
+Traits ScalingTraits(decltype(Traits::channel_affine) affine) {
+  return {.layout = LayoutRule::kOrderArgument,
+          .sixteen_bits = true,
+          .float32_parameters = true,
+          .channel_affine = affine};
+}
+
 Schema AffineSchema() {
   return {.type = "AffineChannel",
           .doc = "Computes `X * scale + bias` for each channel.",
@@ -223,7 +255,8 @@ Schema AffineSchema() {
           .check = CheckOrder,
           .infer = InferAffine,
           .in_place = OverFirstInput,
-          .gradient = MakeAffineGradient};
+          .gradient = MakeAffineGradient,
+          .traits = Always(ScalingTraits(AffineOf))};
 }
 
 Schema AffineGradientSchema() {
@@ -279,7 +312,12 @@ Schema BatchNormSchema() {
             return OverFirstInput(input, output) ||
                    (input >= 3 && output == input - 2);
           },
-      .gradient = MakeBatchNormGradient};
+      .gradient = MakeBatchNormGradient,
+      .traits =
+          [](const Arguments& args) {
+            return ScalingTraits(args.Bool("is_test") ? TestBatchNormOf
+                                                      : nullptr);
+          }};
   schema.inputs.push_back(
       {"mean", "The running mean. It may have the types that scale may."});
   schema.inputs.push_back({"var", "The running variance, likewise."});

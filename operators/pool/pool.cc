@@ -74,7 +74,9 @@ Schema PoolSchema(const char* type, const char* doc) {
           .args = PoolArgSpecs(),
           .check = CheckPoolArgs,
           .infer = InferPool,
-          .gradient = MakePoolGradient};
+          .gradient = MakePoolGradient,
+          .traits = Always(
+              {.layout = LayoutRule::kOrderArgument, .sixteen_bits = true})};
 }
 
 // Adds a pool and its gradient operator.

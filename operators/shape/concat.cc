@@ -201,7 +201,9 @@ Schema ConcatSchema() {
           .args = JoinArgSpecs(),
           .check = CheckJoinArgs,
           .infer = InferConcat,
-          .gradient = MakeConcatGradient};
+          .gradient = MakeConcatGradient,
+          .traits = Always(
+              {.layout = LayoutRule::kAxisArgument, .sixteen_bits = true})};
 }
 
 Schema SplitSchema() {
@@ -225,7 +227,9 @@ Schema SplitSchema() {
                        : CheckJoinArgs(args);
           },
       .infer = InferSplit,
-      .gradient = MakeSplitGradient};
+      .gradient = MakeSplitGradient,
+      .traits =
+          Always({.layout = LayoutRule::kAxisArgument, .sixteen_bits = true})};
   schema.args.push_back(
       {"split", ArgType::kInts, "Each part's size on the axis."});
   return schema;

@@ -98,7 +98,8 @@ Schema ReshapeSchema() {
           .check = CheckReshapeArgs,
           .infer = InferReshape,
           .in_place = OverFirstInput,
-          .gradient = MakeReshapeGradient};
+          .gradient = MakeReshapeGradient,
+          .traits = Always({.sixteen_bits = true, .reshapes = true})};
 }
 
 }  // namespace

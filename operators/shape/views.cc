@@ -111,6 +111,7 @@ Status AddView(Registry& registry, Schema schema) {
 }  // namespace
 
 Status RegisterViews(Registry& registry) {
+  const TraitsRule moves_axes = Always({.sixteen_bits = true});
   Schema schemas[] = {
       {.type = "Flatten",
        .doc = "Makes a matrix of a tensor.",
@@ -119,7 +120,8 @@ Status RegisterViews(Registry& registry) {
                  "Negative counts from the end.",
                  1}},
        .infer = InferFlatten,
-       .gradient = MakeFlattenGradient},
+       .gradient = MakeFlattenGradient,
+       .traits = moves_axes},
       {.type = "ResizeLike",
        .doc = "Gives a tensor the shape of another. It is the gradient of "
               "`Flatten`.",
@@ -135,7 +137,8 @@ Status RegisterViews(Registry& registry) {
        .check = CheckDims,
        .infer = InferSqueeze,
        .in_place = OverFirstInput,
-       .gradient = UndoneBy("ExpandDims")},
+       .gradient = UndoneBy("ExpandDims"),
+       .traits = moves_axes},
       {.type = "ExpandDims",
        .doc = "Inserts axes of size 1.",
        .args = {{.name = "dims",
@@ -145,17 +148,20 @@ Status RegisterViews(Registry& registry) {
        .check = CheckDims,
        .infer = InferExpandDims,
        .in_place = OverFirstInput,
-       .gradient = UndoneBy("Squeeze")},
+       .gradient = UndoneBy("Squeeze"),
+       .traits = moves_axes},
       {.type = "Copy",
        .doc = "Copies a tensor on its device.",
        .infer = InferSame,
        .in_place = OverFirstInput,
-       .gradient = UndoneBy("Copy")},
+       .gradient = UndoneBy("Copy"),
+       .traits = Always(ElementwiseTraits())},
       {.type = "StopGradient",
        .doc = "Passes a tensor on, but lets no gradient flow back.",
        .infer = InferSame,
        .in_place = OverFirstInput,
-       .gradient = [](GradientBuilder&) { return OkStatus(); }}};
+       .gradient = [](GradientBuilder&) { return OkStatus(); },
+       .traits = Always(ElementwiseTraits())}};
   for (Schema& schema : schemas) {
     PF_RETURN_IF_ERROR(AddView(registry, std::move(schema)));
   }

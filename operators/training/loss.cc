@@ -158,7 +158,9 @@ Schema LossSchema() {
                {"average_by_batch_size", ArgType::kInt, "Must be 0.", 0}},
       .check = CheckLossArguments,
       .infer = InferLoss,
-      .gradient = MakeLossGradient};
+      .gradient = MakeLossGradient,
+      // It waits to check the labels.
+      .traits = Always({.execution = ExecutionKind::kInvolvesHost})};
 }
 
 Schema LossGradientSchema() {
@@ -174,7 +176,8 @@ Schema LossGradientSchema() {
           .outputs = {{"dLogits", "The gradient of the logits."}},
           .args = LossSchema().args,
           .check = CheckLossArguments,
-          .infer = InferLossGradient};
+          .infer = InferLossGradient,
+          .traits = LossSchema().traits};
 }
 
 }  // namespace
