@@ -1,9 +1,9 @@
 #include "core/net_analysis.h"
 
+#include <memory>
 #include <string_view>
 #include <utility>
 
-#include "core/operator_instance.h"
 #include "proto/net.pb.h"
 
 namespace portafilter {
@@ -31,31 +31,6 @@ void ListUnknownTypes(const Registry& registry, const NetDef& net,
       }
     }
   }
-}
-
-StatusOr<InferredOperator> InferOperator(
-    const Registry& registry, const std::shared_ptr<const OperatorDef>& def,
-    const BlobSpecs& blobs) {
-  PF_ASSIGN_OR_RETURN(const Schema* schema, registry.FindSchema(def->type()));
-  PF_ASSIGN_OR_RETURN(Arguments args, CheckDefinition(*schema, def));
-  InferredOperator op = {schema, std::move(args)};
-  for (int i = 0; i < def->input_size(); ++i) {
-    const auto found = blobs.find(def->input(i));
-    if (found == blobs.end()) {
-      return NotFound("input blob '", def->input(i),
-                      "' was neither fed nor written");
-    }
-    TensorSpec& spec = op.inputs.emplace_back(found->second);
-    if (!PortAt(schema->inputs, i).holds_sizes) {
-      spec.values.clear();
-    } else if (IsFloat(spec.type) ||
-               std::ssize(spec.values) != NumElements(spec.shape)) {
-      return Unsupported("the sizes in '", def->input(i),
-                         "' are not known before the net runs");
-    }
-  }
-  PF_ASSIGN_OR_RETURN(op.outputs, InferOutputs(*schema, op.args, op.inputs));
-  return op;
 }
 
 }  // namespace
@@ -129,21 +104,6 @@ StatusOr<TensorSpec> SpecOf(const Tensor& tensor, bool sizes, Stream stream) {
                        host.data<int64_t>() + host.size());
   }
   return spec;
-}
-
-StatusOr<std::vector<InferredOperator>> InferNet(
-    const Registry& registry, const std::shared_ptr<const NetDef>& net,
-    BlobSpecs blobs) {
-  std::vector<InferredOperator> ops;
-  for (const OperatorDef& def : net->op()) {
-    StatusOr<InferredOperator> op = InferOperator(registry, {net, &def}, blobs);
-    if (!op.ok()) return op.status().WithContext(DescribeOperator(def));
-    for (int i = 0; i < def.output_size(); ++i) {
-      blobs[def.output(i)] = op->outputs[i];
-    }
-    ops.push_back(*std::move(op));
-  }
-  return ops;
 }
 
 }  // namespace portafilter

@@ -3,12 +3,10 @@
 #define PORTAFILTER_CORE_NET_ANALYSIS_H_
 
 #include <map>
-#include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "core/arguments.h"
 #include "core/registry.h"
 #include "core/schema.h"
 #include "core/status.h"
@@ -44,22 +42,6 @@ StatusOr<TensorSpec> SpecOf(const Tensor& tensor, bool sizes,
                             Stream stream = nullptr);
 
 using BlobSpecs = std::map<std::string, TensorSpec>;
-
-// An operator with the types and shapes that it will see.
-struct InferredOperator {
-  const OperatorDef& def() const { return args.def(); }
-
-  const Schema* schema;
-  Arguments args;
-  TensorSpecs inputs;
-  TensorSpecs outputs;
-};
-
-// One for each operator, given the specs of the required inputs. It is
-// Unsupported if a shape depends on values that only a run computes.
-StatusOr<std::vector<InferredOperator>> InferNet(
-    const Registry& registry, const std::shared_ptr<const NetDef>& net,
-    BlobSpecs blobs);
 
 }  // namespace portafilter
 

@@ -9,6 +9,7 @@ struct pf_net {
   std::shared_ptr<const portafilter::HostedNet> shared;
   portafilter::CStrings inputs;
   portafilter::CStrings outputs;
+  portafilter::CStrings state;
   pf_net_info info;
 };
 
@@ -34,22 +35,24 @@ StatusOr<NamedViews> View(const char* name, const pf_named_tensor* tensors,
   return ViewsOf(given);
 }
 
-StatusOr<HostedNet::Passes> PassesOf(const pf_net_options& options) {
-  if ((options.flags & ~PF_NET_AS_WRITTEN) != 0) {
+StatusOr<HostedNet::Options> OptionsOf(const pf_net_options& given) {
+  if ((given.flags & ~(PF_NET_AS_WRITTEN | PF_NET_NO_CUDA_GRAPH)) != 0) {
     return Unsupported("pf_net_options has an unknown flag");
   }
-  HostedNet::Passes passes;
-  if ((options.flags & PF_NET_AS_WRITTEN) == 0) passes.emplace();
-  if (options.precision.bits == 0) return passes;
-  PF_ASSIGN_OR_RETURN(const DataType type, TypeOf(options.precision));
-  if (type == DataType::kFloat32) return passes;
-  if (!passes || !IsFloat(type) || SizeOf(type) != 2) {
+  const bool optimize = (given.flags & PF_NET_AS_WRITTEN) == 0;
+  HostedNet::Options options = {
+      .passes = {.fold = optimize, .fuse = optimize, .channels_last = optimize},
+      .cuda_graph = (given.flags & PF_NET_NO_CUDA_GRAPH) == 0};
+  if (given.precision.bits == 0) return options;
+  PF_ASSIGN_OR_RETURN(const DataType type, TypeOf(given.precision));
+  if (type == DataType::kFloat32) return options;
+  if (!optimize || !IsFloat(type) || SizeOf(type) != 2) {
     return InvalidArgument(
         "the precision must be float16 or bfloat16, in a net that is "
         "optimized");
   }
-  passes->precision = type;
-  return passes;
+  options.passes.precision = type;
+  return options;
 }
 
 StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
@@ -59,7 +62,7 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
   PF_RETURN_IF_ERROR(NotNull({{"runtime", runtime}}));
   PF_ASSIGN_OR_RETURN(const pf_net_options options,
                       ReadVersioned("pf_net_options", given));
-  PF_ASSIGN_OR_RETURN(const HostedNet::Passes passes, PassesOf(options));
+  PF_ASSIGN_OR_RETURN(const HostedNet::Options how, OptionsOf(options));
   PF_ASSIGN_OR_RETURN(const Device device, DeviceOf(where));
   PF_ASSIGN_OR_RETURN(NetDef def, Parse("the net", net_def));
   PF_RETURN_IF_ERROR(OverrideArguments(runtime->shared->registry,
@@ -83,11 +86,13 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
   PF_ASSIGN_OR_RETURN(
       net->shared,
       HostedNet::Create(runtime->shared, std::move(def), std::move(init),
-                        weights, passes, ContextOf(device, stream)));
-  net->inputs = CStrings(net->shared->inputs());
-  net->outputs = CStrings(net->shared->outputs());
-  net->info = {sizeof(pf_net_info), net->inputs.data(), net->inputs.size(),
-               net->outputs.data(), net->outputs.size()};
+                        weights, how, ContextOf(device, stream)));
+  net->inputs = CStrings(net->shared->inputs);
+  net->outputs = CStrings(net->shared->outputs);
+  net->state = CStrings(net->shared->state);
+  net->info = {sizeof(pf_net_info), net->inputs.data(),  net->inputs.size(),
+               net->outputs.data(), net->outputs.size(), net->state.data(),
+               net->state.size()};
   return net;
 }
 

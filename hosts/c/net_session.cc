@@ -1,12 +1,16 @@
 #include "hosts/c/net_session.h"
 
 #include <algorithm>
-#include <vector>
+#include <utility>
 
 #include "hosts/c/copy.h"
 
 namespace portafilter {
 namespace {
+
+// A CUDA graph needs its inputs at one address. Up to this size, copying one
+// there takes less time than a few launches do.
+constexpr size_t kMostBytesToCopyForReplay = 16 << 20;
 
 Status Unknown(std::string_view kind, std::string_view name,
                const std::vector<std::string>& known) {
@@ -15,13 +19,30 @@ Status Unknown(std::string_view kind, std::string_view name,
                   StrJoin(known, "', '"), "'");
 }
 
+SessionOptions OptionsFor(const HostedNet& net) {
+  if (!net.replays) return {};
+  // The header promises that a second run does not allocate.
+  return {.recorder = Recorder{.in_first_run = true}};
+}
+
 }  // namespace
+
+NetSession::NetSession(std::shared_ptr<const HostedNet> net)
+    : net_(std::move(net)), session_(net_->compiled, OptionsFor(*net_)) {}
+
+const Value* NetSession::InputNamed(const std::string& name) const {
+  const Graph& graph = net_->compiled->graph();
+  const std::optional<ValueId> id = graph.Find(name);
+  return id && graph.value(*id).is_input ? &graph.value(*id) : nullptr;
+}
 
 Status NetSession::CheckNames(const NamedViews& inputs) const {
   for (const auto& [name, view] : inputs) {
-    if (!net_->MayBeFed(name)) return Unknown("input", name, net_->inputs());
+    if (InputNamed(name) == nullptr && !net_->external_inputs.contains(name)) {
+      return Unknown("input", name, net_->inputs);
+    }
   }
-  for (const std::string& name : net_->inputs()) {
+  for (const std::string& name : net_->inputs) {
     if (!inputs.contains(name)) {
       return NotFound("the net reads '", name,
                       "', which is neither given nor a weight");
@@ -30,108 +51,86 @@ Status NetSession::CheckNames(const NamedViews& inputs) const {
   return OkStatus();
 }
 
-Status NetSession::CopyPrivateWeights(Stream stream) {
-  for (const std::string& name : net_->weights().Names()) {
-    if (!net_->IsPrivate(name)) continue;
-    PF_RETURN_IF_ERROR(
-        Feed(name, TensorView::Of(**net_->weights().Get(name)), stream));
-  }
-  has_private_weights_ = true;
-  return OkStatus();
+bool NetSession::OverlapsAnOutput(const TensorView& view) const {
+  return std::ranges::any_of(net_->outputs, [&](const std::string& name) {
+    const Tensor* output = session_.Find(name);
+    return output != nullptr && view.MayOverlap(TensorView::Of(*output));
+  });
 }
 
-// An input may view the last run's output, which this run overwrites or frees.
-Status NetSession::DetachFromOutputs(NamedViews& inputs, Stream stream) {
-  for (const std::string& output : net_->outputs()) {
-    if (!workspace_.Has(output)) continue;
-    const TensorView written = TensorView::Of(**workspace_.Get(output));
-    for (auto& [name, view] : inputs) {
-      if (!view.MayOverlap(written)) continue;
-      PF_RETURN_IF_ERROR(
-          CopyInto(view, staging_[name], net_->HomeOf(name), stream));
-      view = TensorView::Of(staging_[name]);
-    }
+StatusOr<bool> NetSession::StageIfNeeded(const std::string& name,
+                                         TensorView& view, Stream stream) {
+  const CompiledNet& net = *net_->compiled;
+  const Device home = net.HomeOf(*net.graph().Find(name));
+  // The run overwrites or frees the last one's outputs.
+  const bool is_usable =
+      view.dense() && view.device == home && !OverlapsAnOutput(view);
+  // The session copies what the net writes or returns.
+  if (is_usable && InputNamed(name)->IsVisible()) return true;
+  if (is_usable &&
+      (!net_->replays || view.end - view.begin > kMostBytesToCopyForReplay)) {
+    return false;
   }
-  return OkStatus();
+  Tensor& staged = staging_[name];
+  PF_RETURN_IF_ERROR(CopyInto(view, staged, home, stream));
+  view = TensorView::Of(staged);
+  return true;
 }
 
-Status NetSession::Feed(const std::string& name, const TensorView& view,
-                        Stream stream) {
-  const Device device = net_->HomeOf(name);
-  Tensor& blob = workspace_.GetOrCreate(name);
-  if (net_->IsPrivate(name)) return CopyInto(view, blob, device, stream);
-  void* data = view.data;
-  if (!view.dense() || view.device != device) {
-    PF_RETURN_IF_ERROR(CopyInto(view, staging_[name], device, stream));
-    data = staging_[name].mutable_data();
+// An input stands in for a weight during one run, unless the net updates it.
+void NetSession::ForgetAllBut(const NamedViews& inputs) {
+  for (const std::string& name : std::exchange(for_one_run_, {})) {
+    if (!inputs.contains(name)) session_.Unbind(name);
   }
+  for (const auto& [name, view] : inputs) {
+    if (!InputNamed(name)->IsPinned()) for_one_run_.push_back(name);
+  }
+}
+
+Status NetSession::Supply(const std::string& name, const TensorView& view,
+                          Stream stream) {
   PF_ASSIGN_OR_RETURN(
-      blob, Tensor::Borrow(data, view.spec.type, view.spec.shape, device));
-  return OkStatus();
-}
-
-Status NetSession::Use(const HostedNet::Form& form) {
-  runner_.reset();
-  for (const auto& [name, constant] : form.constants) {
-    PF_ASSIGN_OR_RETURN(workspace_.GetOrCreate(name), Borrow(constant));
-  }
-  PF_ASSIGN_OR_RETURN(runner_,
-                      PlannedNet::Create(net_->runtime().registry, form.def,
-                                         workspace_, {net_->device()}));
-  return OkStatus();
-}
-
-Status NetSession::Plan(HostedNet::Outline outline, Stream stream) {
-  if (runner_ == nullptr || outline != outline_) {
-    runner_.reset();
-    outline_ = std::move(outline);
-    PF_ASSIGN_OR_RETURN(const HostedNet::Form* form,
-                        net_->Optimized(outline_, workspace_, stream));
-    is_optimized_ = form != nullptr;
-    if (is_optimized_) PF_RETURN_IF_ERROR(Use(*form));
-  }
-  if (is_optimized_) {
-    PF_RETURN_IF_ERROR(runner_->Plan(stream));
-    // The passes may have relied on sizes that have now changed.
-    is_optimized_ = runner_->operators().ok();
-    if (!is_optimized_) runner_.reset();
-  }
-  if (runner_ != nullptr) return OkStatus();
-  PF_ASSIGN_OR_RETURN(const HostedNet::Form* form,
-                      net_->AsWritten(outline_, stream));
-  return Use(*form);
+      Tensor borrowed,
+      Tensor::Borrow(view.data, view.spec.type, view.spec.shape, view.device));
+  return InputNamed(name)->IsVisible()
+             ? session_.Feed(name, borrowed, stream)
+             : session_.Bind(name, std::move(borrowed));
 }
 
 Status NetSession::Run(NamedViews inputs, void* stream) {
   has_outputs_ = false;
   PF_RETURN_IF_ERROR(CheckNames(inputs));
-  const Context context = ContextOf(net_->device(), stream);
-  const HostAllocatorScope scope = net_->runtime().Enter(context);
-  if (!has_private_weights_) {
-    PF_RETURN_IF_ERROR(CopyPrivateWeights(context.stream));
+  std::erase_if(inputs, [&](const auto& input) {
+    return InputNamed(input.first) == nullptr;
+  });
+  const Context context = ContextOf(net_->compiled->device(), stream);
+  const HostAllocatorScope scope = net_->runtime->Enter(context);
+
+  // All are staged first, as supplying one may overwrite what another views.
+  RunOptions run = {.stream = context.stream};
+  for (auto& [name, view] : inputs) {
+    const StatusOr<bool> stays_put = StageIfNeeded(name, view, run.stream);
+    PF_RETURN_IF_ERROR(stays_put.status().WithContext("input '", name, "'"));
+    run.may_replay = run.may_replay && *stays_put;
   }
-  PF_RETURN_IF_ERROR(DetachFromOutputs(inputs, context.stream));
+  ForgetAllBut(inputs);
   for (const auto& [name, view] : inputs) {
     PF_RETURN_IF_ERROR(
-        Feed(name, view, context.stream).WithContext("input '", name, "'"));
+        Supply(name, view, run.stream).WithContext("input '", name, "'"));
   }
-  PF_RETURN_IF_ERROR(Plan(net_->OutlineOf(inputs), context.stream));
-  Status status = runner_->Run(context.stream);
-  has_outputs_ = status.ok();
-  // With better inputs, the passes may apply again.
-  if (!status.ok() && !is_optimized_) runner_.reset();
-  return status;
+  PF_RETURN_IF_ERROR(session_.Run(run));
+  has_outputs_ = true;
+  return OkStatus();
 }
 
 StatusOr<const Tensor*> NetSession::Output(std::string_view name) const {
-  const std::vector<std::string>& outputs = net_->outputs();
-  if (std::count(outputs.begin(), outputs.end(), name) == 0) {
-    return Unknown("output", name, outputs);
+  if (std::ranges::count(net_->outputs, name) == 0) {
+    return Unknown("output", name, net_->outputs);
   }
   if (!has_outputs_) {
     return NotFound("the session has not run, or its last run failed");
   }
-  return workspace_.Get(name);
+  return session_.Find(std::string(name));
 }
 
 }  // namespace portafilter

@@ -1,4 +1,4 @@
-// One thread's way to run a net.
+// Brings a host's tensors to a Session, for one run at a time.
 #ifndef PORTAFILTER_HOSTS_C_NET_SESSION_H_
 #define PORTAFILTER_HOSTS_C_NET_SESSION_H_
 
@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <vector>
 
-#include "core/planned_net.h"
+#include "graph/runtime/session.h"
 #include "hosts/c/hosted_net.h"
 
 namespace portafilter {
@@ -16,34 +16,28 @@ namespace portafilter {
 // One thread at a time may use it.
 class NetSession {
  public:
-  explicit NetSession(std::shared_ptr<const HostedNet> net)
-      : net_(std::move(net)) {}
-  NetSession(const NetSession&) = delete;
-  NetSession& operator=(const NetSession&) = delete;
+  explicit NetSession(std::shared_ptr<const HostedNet> net);
 
   Status Run(NamedViews inputs, void* stream);
   StatusOr<const Tensor*> Output(std::string_view name) const;
 
  private:
+  // Null if no operator reads the blob.
+  const Value* InputNamed(const std::string& name) const;
   Status CheckNames(const NamedViews& inputs) const;
-  Status CopyPrivateWeights(Stream stream);
-  Status DetachFromOutputs(NamedViews& inputs, Stream stream);
-  Status Feed(const std::string& name, const TensorView& view, Stream stream);
-  // Sets `runner_`, and plans it for the inputs.
-  Status Plan(HostedNet::Outline outline, Stream stream);
-  Status Use(const HostedNet::Form& form);
+  bool OverlapsAnOutput(const TensorView& view) const;
+  // Returns whether the view now lies in memory that stays put.
+  StatusOr<bool> StageIfNeeded(const std::string& name, TensorView& view,
+                               Stream stream);
+  void ForgetAllBut(const NamedViews& inputs);
+  Status Supply(const std::string& name, const TensorView& view, Stream stream);
 
   // First, so that it outlives the rest.
   std::shared_ptr<const HostedNet> net_;
-  Workspace workspace_;
   std::map<std::string, Tensor> staging_;
-  bool has_private_weights_ = false;
+  Session session_;
+  std::vector<std::string> for_one_run_;  // What the last run was given.
   bool has_outputs_ = false;
-
-  // What `runner_` was made for.
-  HostedNet::Outline outline_;
-  bool is_optimized_ = false;
-  std::unique_ptr<PlannedNet> runner_;
 };
 
 }  // namespace portafilter

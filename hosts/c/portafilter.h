@@ -377,11 +377,17 @@ pf_error* pf_op_register(pf_runtime* runtime, const pf_schema* schema,
 // A NetDef and its weights, which threads share.
 typedef struct pf_net pf_net;
 
-// What one thread needs to run a net: its operators and activations.
+// What one thread needs to run a net: its activations and CUDA graphs.
 typedef struct pf_session pf_session;
 
-// Skips the passes that fold, fuse and choose layouts.
-enum { PF_NET_AS_WRITTEN = 1 };
+enum {
+  PF_NET_AS_WRITTEN =
+      1,  // Skips the passes that fold, fuse and choose layouts.
+  // Launches each operator. Otherwise a session on a GPU records CUDA graphs in
+  // its first run of some shapes, and replays them, unless the runtime has a
+  // `cuda_allocator`. After other shapes it may have to record again.
+  PF_NET_NO_CUDA_GRAPH = 2
+};
 
 typedef struct pf_net_options {
   size_t struct_size;
@@ -408,6 +414,9 @@ typedef struct pf_net_info {
   // Its external outputs, or else the first output of its last operator.
   const char* const* outputs;
   size_t output_count;
+  // The weights that it updates, and the sums that it accumulates.
+  const char* const* state;
+  size_t state_count;
 } pf_net_info;
 
 // It runs on `device`, whatever its device options say. Waits for `stream`, on

@@ -1,53 +1,7 @@
-// Rewrites a net so that it computes the same outputs faster.
+// The earlier path of graph/optimize.h, for programs that include it.
 #ifndef PORTAFILTER_OPERATORS_OPTIMIZE_OPTIMIZE_H_
 #define PORTAFILTER_OPERATORS_OPTIMIZE_OPTIMIZE_H_
 
-#include <map>
-#include <optional>
-#include <set>
-#include <string>
-
-#include "core/registry.h"
-#include "core/status.h"
-#include "core/tensor.h"
-#include "core/workspace.h"
-#include "proto/net.pb.h"
-
-namespace portafilter {
-
-// The passes, in the order in which they run.
-struct OptimizeOptions {
-  // Folds constant per-channel arithmetic into the convolution before it.
-  bool fold = true;
-  // Fuses a residual sum and an activation into the convolution before them.
-  bool fuse = true;
-  // float16 or bfloat16: computes float32 layers in that type. The inputs and
-  // outputs keep theirs.
-  std::optional<DataType> precision;
-  // Keeps images channels-last between convolutions.
-  bool channels_last = true;
-  // Also where a filter is not constant, and so is repacked on each run. That
-  // pays in a net that is then differentiated.
-  bool repack_variable_filters = false;
-};
-
-struct OptimizedNet {
-  // It has the original's outputs (its external_output, or else the last
-  // operator's first output), and updates the same inputs.
-  NetDef net;
-  // The new blobs that it reads, on the CPU. Their names are not in use.
-  std::map<std::string, Tensor> constants;
-};
-
-// `blobs` holds all that the net reads, on any device. Each is taken to be
-// constant, unless it is among the `variables`, an operator writes it, or it is
-// an operator's first input. The result suits variables of the same types and
-// ranks: at other sizes it gives the same outputs, or else a shape error.
-StatusOr<OptimizedNet> OptimizeNet(const Registry& registry, NetDef net,
-                                   const Workspace& blobs,
-                                   const std::set<std::string>& variables,
-                                   const OptimizeOptions& options = {});
-
-}  // namespace portafilter
+#include "graph/optimize.h"  // IWYU pragma: export
 
 #endif  // PORTAFILTER_OPERATORS_OPTIMIZE_OPTIMIZE_H_

@@ -3,8 +3,8 @@
 
 #include <stdexcept>
 
-#include "core/backward.h"
 #include "core/gradient.h"
+#include "graph/backward.h"
 #include "tests/core/toy_operators.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/test_net.h"

@@ -7,11 +7,11 @@
 #include <utility>
 #include <vector>
 
-#include "core/backward.h"
 #include "core/host_allocator.h"
 #include "core/net.h"
 #include "core/net_analysis.h"
 #include "glog/logging.h"
+#include "graph/backward.h"
 #include "operators/optimize/predictor.h"
 #include "proto/net.pb.h"
 #include "tests/fuzz/targets.h"

@@ -498,6 +498,53 @@ TEST_P(HostNetTest, ANetWritesNeitherItsInputsNorAnotherSessionsWeights) {
   EXPECT_EQ(x.Read(), kFilter);
 }
 
+TEST_P(HostNetTest, ListsTheWeightsThatItUpdates) {
+  ASSERT_OK(
+      Load("op { type: 'Relu' input: 'X' output: 'X' }"
+           "op { type: 'Add' input: ['W', 'X'] output: 'W' }",
+           kInit));
+  const pf_net_info* info = pf_net_describe(net_.get());
+  EXPECT_THAT(Strings(info->state, info->state_count), ElementsAre("W"));
+}
+
+TEST_P(HostNetTest, KeepsItsPrecisionWhenAFusionStopsHolding) {
+  HostArray one(device(), {1, 1, 1, 1}, {1});
+  const pf_named_tensor w = {"W", one.view()};
+  const pf_net_options options = {.struct_size = sizeof(options),
+                                  .weights = &w,
+                                  .weight_count = 1,
+                                  .precision = {PF_FLOAT, 16, 1}};
+  pf_net* net = nullptr;
+  ASSERT_OK(Result(
+      pf_net_create(runtime_.get(),
+                    Bytes("op { type: 'Conv' input: ['X', 'W'] output: 'A' "
+                          "     arg { name: 'kernel' i: 1 } } "
+                          "op { type: 'Add' input: ['A', 'Z'] output: 'Y' }"),
+                    &options, DlpackDevice(device()), nullptr, &net)));
+  net_.reset(net, pf_net_destroy);
+  const Session session = Open();
+  // A residual, then a broadcast. float16 drops the fraction.
+  for (const int64_t batch : {1, 2, 2, 1}) {
+    HostArray x(device(), {batch, 1, 1, 1}, Floats(batch, 1024.25));
+    ASSERT_OK_AND_ASSIGN(const Floats y,
+                         Infer(session, {{"X", x.view()}, {"Z", one.view()}}));
+    EXPECT_EQ(y, Floats(batch, 1025));
+  }
+}
+
+TEST_P(HostNetTest, FollowsInputsThatMoveAndChange) {
+  ASSERT_OK(Load(StrCat("op {", kConv, "}"), kInit));
+  const Session session = Open();
+  std::vector<HostArray> inputs;
+  for (const float k : {1, 2, 3, 4}) {
+    Floats image = kImage;
+    for (float& value : image) value *= k;
+    HostArray& x = inputs.emplace_back(device(), Shape{1, 1, 3, 3}, image);
+    ASSERT_OK_AND_ASSIGN(const Floats y, Infer(session, {{"X", x.view()}}));
+    EXPECT_THAT(y, ElementsAre(4 * k, 7 * k, 0, 8 * k));
+  }
+}
+
 TEST_P(HostNetTest, AnOutputMayBeTheNextRunsInput) {
   const auto loop = [&](const std::string& net, int runs) -> StatusOr<Floats> {
     PF_RETURN_IF_ERROR(Load(net, {}));

@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "core/backward.h"
+#include "graph/backward.h"
 
 namespace portafilter {
 namespace {

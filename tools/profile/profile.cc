@@ -1,12 +1,13 @@
 #include "tools/profile/profile.h"
 
 #include <chrono>
+#include <map>
 #include <utility>
 
 #include "core/median.h"
-#include "core/planned_net.h"
+#include "graph/predictor.h"
+#include "graph/runtime/session.h"
 #include "operators/conv/floor.h"
-#include "operators/optimize/predictor.h"
 #include "tools/bench/gpu_tasks.h"
 #include "tools/profile/gpu_steps.h"
 
@@ -47,10 +48,10 @@ StatusOr<std::vector<double>> TimeStepsOnCpu(size_t count, const Steps& steps) {
   return times;
 }
 
-Status TimeOperators(PlannedNet& net, NetProfile& profile) {
+Status TimeOperators(Session& session, NetProfile& profile) {
   const size_t count = profile.operators.size();
   const Steps steps = [&](auto& observer) {
-    return net.Run(nullptr, observer);
+    return session.Run({.observer = observer});
   };
   const auto time = profile.device.is_cpu() ? TimeStepsOnCpu : TimeStepsOnGpu;
   std::vector<std::vector<double>> samples(count);
@@ -64,12 +65,12 @@ Status TimeOperators(PlannedNet& net, NetProfile& profile) {
   return OkStatus();
 }
 
-StatusOr<OperatorProfile> Describe(const Registry& registry,
-                                   const InferredOperator& op, Device device) {
-  const OperatorDef& def = op.def();
+StatusOr<OperatorProfile> Describe(const Registry& registry, const Step& step,
+                                   Device device) {
+  const OperatorDef& def = step.instance->def();
   OperatorProfile row = {.type = def.type(), .name = def.name()};
   if (row.name.empty() && def.output_size() > 0) row.name = def.output(0);
-  for (const TensorSpecs* specs : {&op.inputs, &op.outputs}) {
+  for (const TensorSpecs* specs : {&step.input_specs, &step.output_specs}) {
     for (const TensorSpec& spec : *specs) {
       row.floor_microseconds += MicrosecondsToMove(
           static_cast<double>(NumElements(spec.shape) * SizeOf(spec.type)));
@@ -78,9 +79,10 @@ StatusOr<OperatorProfile> Describe(const Registry& registry,
 
   NetDef alone;
   *alone.add_op() = def;
-  BlobSpecs inputs;
-  for (int i = 0; i < def.input_size(); ++i)
-    inputs[def.input(i)] = op.inputs[i];
+  std::map<std::string, TensorSpec> inputs;
+  for (int i = 0; i < def.input_size(); ++i) {
+    inputs[def.input(i)] = step.input_specs[i];
+  }
   const auto convolutions = TasksOfNet(registry, alone, inputs);
   if (!convolutions.ok()) return row;
   const ConvTask& task = convolutions->front();
@@ -97,24 +99,24 @@ StatusOr<OperatorProfile> Describe(const Registry& registry,
 
 StatusOr<NetProfile> ProfileNet(const Registry& registry, Predictor& predictor,
                                 Device device) {
-  // The first run optimizes and searches, and the second records.
-  for (int run = 0; run < (device.is_cpu() ? 1 : 2); ++run) {
+  // The first run optimizes and searches, and the second records. A part
+  // whose state first appears in the first run is recorded in the third.
+  for (int run = 0; run < (device.is_cpu() ? 1 : 3); ++run) {
     PF_RETURN_IF_ERROR(predictor.Run());
   }
   PF_RETURN_IF_ERROR(Synchronize({device}));
   NetProfile profile = {.device = device};
   PF_ASSIGN_OR_RETURN(profile.microseconds, TimeWholeNet(predictor, device));
 
-  PlannedNet& net = *predictor.planned_net();
-  profile.replayed = net.replayed();
-  profile.activation_bytes = net.shared_bytes();
-  PF_RETURN_IF_ERROR(net.operators().status());
-  for (const InferredOperator& op : *net.operators()) {
+  Session& session = predictor.session();
+  profile.replayed_operators = session.replayed_operators();
+  profile.activation_bytes = session.activation_bytes();
+  for (const Step* step : session.steps()) {
     PF_ASSIGN_OR_RETURN(profile.operators.emplace_back(),
-                        Describe(registry, op, device));
+                        Describe(registry, *step, device));
   }
   PF_RETURN_IF_ERROR(
-      OnDevice(device, [&] { return TimeOperators(net, profile); }));
+      OnDevice(device, [&] { return TimeOperators(session, profile); }));
   return profile;
 }
 

@@ -28,9 +28,9 @@ struct OperatorProfile {
 struct NetProfile {
   Device device;
   std::vector<OperatorProfile> operators;
-  double microseconds = 0;  // Of one whole run.
-  bool replayed = false;
-  size_t activation_bytes = 0;  // Besides the inputs and outputs.
+  double microseconds = 0;        // Of one whole run.
+  size_t replayed_operators = 0;  // Those in CUDA graphs.
+  size_t activation_bytes = 0;    // Besides the inputs and outputs.
 };
 
 // Runs the net many times. All times are medians.

@@ -34,6 +34,13 @@ std::string Align(const std::vector<Row>& rows, size_t numbers) {
   return text;
 }
 
+std::string DescribeReplay(const NetProfile& profile) {
+  const size_t replayed = profile.replayed_operators;
+  if (replayed == 0) return "";
+  if (replayed == profile.operators.size()) return ", as a CUDA graph";
+  return StrCat(", with ", replayed, " operators in CUDA graphs");
+}
+
 }  // namespace
 
 std::string FormatTable(const NetProfile& profile) {
@@ -59,13 +66,13 @@ std::string FormatTable(const NetProfile& profile) {
     row.insert(row.end(), {op.type, op.name, op.problem});
     if (gpu) row.push_back(op.solver);
   }
-  return StrCat(
-      Align(rows, gpu ? 4 : 2), "\nOperators: ", profile.operators.size(),
-      ", one by one ", Fixed(total / 1e3, 3), " ms",
-      gpu ? StrCat(", floor ", Fixed(floor / 1e3, 3), " ms") : "",
-      "\nWhole net: ", Fixed(profile.microseconds / 1e3, 3), " ms on ",
-      profile.device, profile.replayed ? ", as a CUDA graph" : "",
-      "\nActivations: ", FormatBytes(profile.activation_bytes), "\n");
+  return StrCat(Align(rows, gpu ? 4 : 2),
+                "\nOperators: ", profile.operators.size(), ", one by one ",
+                Fixed(total / 1e3, 3), " ms",
+                gpu ? StrCat(", floor ", Fixed(floor / 1e3, 3), " ms") : "",
+                "\nWhole net: ", Fixed(profile.microseconds / 1e3, 3),
+                " ms on ", profile.device, DescribeReplay(profile),
+                "\nActivations: ", FormatBytes(profile.activation_bytes), "\n");
 }
 
 std::string FormatTrace(const NetProfile& profile) {

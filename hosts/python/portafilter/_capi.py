@@ -9,7 +9,7 @@ LIBRARIES = Path(__file__).parent / "lib"
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 INT, UINT, FLOAT, BFLOAT, BOOL = 0, 1, 2, 4, 6
 MAX_NDIM = 16
-NET_AS_WRITTEN = 1
+NET_AS_WRITTEN, NET_NO_CUDA_GRAPH = 1, 2
 _ERROR_CODES = {
     1: "invalid_argument",
     2: "not_found",
@@ -111,6 +111,8 @@ class NetInfo(c.Structure):
         ("input_count", c.c_size_t),
         ("outputs", c.POINTER(c.c_char_p)),
         ("output_count", c.c_size_t),
+        ("state", c.POINTER(c.c_char_p)),
+        ("state_count", c.c_size_t),
     )
 
 

@@ -54,9 +54,18 @@ def _borrow_all(
     return (_capi.NamedView * len(views))(*views), borrowed
 
 
+class _Session:
+    """A pf_session. Hold the lock from a run until its outputs are copied."""
+
+    def __init__(self, net: _capi.Handle) -> None:
+        self.handle = _capi.Handle("session", net)
+        self.lock = threading.Lock()
+
+
 class Net:
     """A Caffe2 net and its weights, on one device. Threads may run it at once.
 
+    If the net updates its weights, their runs take turns and see the same ones.
     Make one with `Net.load` or `NetBuilder.build`.
     """
 
@@ -69,6 +78,8 @@ class Net:
         info = library.pf_net_describe(handle).contents
         self._inputs = tuple(map(_capi.decode, info.inputs[: info.input_count]))
         self._outputs = tuple(map(_capi.decode, info.outputs[: info.output_count]))
+        # Each session has its own copy of the state, so then there is only one.
+        self._shared_session = _Session(handle) if info.state_count else None
 
     @classmethod
     def load(
@@ -81,6 +92,7 @@ class Net:
         op_args: OpArgs | None = None,
         optimize: bool = True,
         precision: str | None = None,
+        cuda_graph: bool = True,
     ) -> Self:
         """Each net is a path or a file's bytes, binary or text.
 
@@ -94,6 +106,7 @@ class Net:
             optimize: Whether to fold, fuse and choose layouts, at the first run.
             precision: "float16" or "bfloat16", in which to compute float32 layers.
                 "f16" and "bf16" mean the same.
+            cuda_graph: Whether to replay the net as CUDA graphs, on a GPU.
         """
         dtype = _precision(precision)
         weights_file = None
@@ -113,7 +126,8 @@ class Net:
             views,
             len(views),
             _format(op_args or {}),
-            0 if optimize else _capi.NET_AS_WRITTEN,
+            (0 if optimize else _capi.NET_AS_WRITTEN)
+            | (0 if cuda_graph else _capi.NET_NO_CUDA_GRAPH),
             dtype,
             weights_file,
         )
@@ -150,18 +164,23 @@ class Net:
             raise TypeError(f"inputs go by name, as in run({{{example!r}: x}})")
         tensors = dict(inputs or {}, **named)
         views, _owners = _borrow_all(tensors)
-        if not hasattr(self._per_thread, "session"):
-            self._per_thread.session = _capi.Handle("session", self._handle)
-        session = self._per_thread.session
         arrays = all(isinstance(t, np.ndarray | np.generic) for t in tensors.values())
         outputs = {}
-        try:
-            library.pf_session_run(session, views, len(views), None)
-            for name in self._outputs:
-                view = _capi.View()
-                library.pf_session_output(session, _capi.encode(name), view)
-                outputs[name] = to_numpy(view) if arrays else Tensor(view)
-        finally:
-            # Even a run that failed may have queued work that reads the inputs.
-            library.pf_synchronize(self._device, None)
+        session = self._session()
+        with session.lock:
+            try:
+                library.pf_session_run(session.handle, views, len(views), None)
+                for name in self._outputs:
+                    view = _capi.View()
+                    library.pf_session_output(session.handle, _capi.encode(name), view)
+                    outputs[name] = to_numpy(view) if arrays else Tensor(view)
+            finally:
+                # Even a run that failed may have queued work that reads the inputs.
+                library.pf_synchronize(self._device, None)
         return outputs
+
+    def _session(self) -> _Session:
+        session = self._shared_session or getattr(self._per_thread, "session", None)
+        if session is None:
+            session = self._per_thread.session = _Session(self._handle)
+        return session

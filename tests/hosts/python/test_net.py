@@ -173,6 +173,26 @@ def test_threads_share_a_net(device):
         assert all(result.tolist() == RESULT for result in results)
 
 
+def test_threads_share_the_weights_that_a_net_updates(device):
+    builder = portafilter.NetBuilder()
+    builder.op("Add", builder.weight(np.zeros(1, "f4"), "count"), "x", output="count")
+    net = builder.build("count", device=device)
+    with ThreadPoolExecutor(4) as pool:
+        counts = pool.map(lambda _: net.run(x=np.ones(1, "f4"))["count"], range(200))
+        assert sorted(count.item() for count in counts) == list(range(1, 201))
+
+
+@pytest.mark.parametrize("cuda_graph", [True, False])
+def test_replays_unless_told_not_to(device, problems, cuda_graph):
+    net = portafilter.Net.load(NET, INIT, device=device, cuda_graph=cuda_graph)
+    for k in (1, 2, 3):
+        problems()
+        y = net.run(X=torch.tensor(k * IMAGE, device=device))["Y"]
+        assert (y.numpy() / k).tolist() == RESULT
+    # A replay runs no host code, so the convolution logs nothing.
+    assert len(problems()) == (0 if cuda_graph and device == "cuda" else 1)
+
+
 def test_a_built_net_matches_pytorch(device):
     x, w, b, up = (
         torch.randn(shape) for shape in [(2, 4, 6, 6), (6, 2, 3, 3), 6, (6, 1, 2, 2)]

@@ -1,0 +1,30 @@
+// Which of the optimizing passes run.
+#ifndef PORTAFILTER_GRAPH_PASSES_OPTIONS_H_
+#define PORTAFILTER_GRAPH_PASSES_OPTIONS_H_
+
+#include <optional>
+
+#include "core/data_type.h"
+
+namespace portafilter {
+
+// The passes, in the order in which they run.
+struct OptimizeOptions {
+  // Computes ahead of time what depends only on constants, and folds constant
+  // per-channel arithmetic into the convolution before it.
+  bool fold = true;
+  // Fuses a residual sum and an activation into the convolution before them.
+  bool fuse = true;
+  // float16 or bfloat16: computes float32 layers in that type. The inputs and
+  // outputs keep theirs.
+  std::optional<DataType> precision;
+  // Keeps images channels-last between convolutions.
+  bool channels_last = true;
+  // Also where a filter is not constant, and so is repacked on each run. That
+  // pays in a net that is then differentiated.
+  bool repack_variable_filters = false;
+};
+
+}  // namespace portafilter
+
+#endif  // PORTAFILTER_GRAPH_PASSES_OPTIONS_H_
