@@ -1,9 +1,9 @@
 #include "core/net_analysis.h"
 
+#include <memory>
 #include <string_view>
 #include <utility>
 
-#include "core/operator_instance.h"
 #include "proto/net.pb.h"
 
 namespace portafilter {
@@ -16,32 +16,34 @@ bool Accumulates(const Schema& schema, const OperatorDef& op, int output) {
   return args.ok() && schema.accumulates(*args, output);
 }
 
-StatusOr<InferredOperator> InferOperator(
-    const Registry& registry, const std::shared_ptr<const OperatorDef>& def,
-    const BlobSpecs& blobs) {
-  PF_ASSIGN_OR_RETURN(const Schema* schema, registry.FindSchema(def->type()));
-  PF_ASSIGN_OR_RETURN(Arguments args, CheckDefinition(*schema, def));
-  InferredOperator op = {schema, std::move(args)};
-  for (int i = 0; i < def->input_size(); ++i) {
-    const auto found = blobs.find(def->input(i));
-    if (found == blobs.end()) {
-      return NotFound("input blob '", def->input(i),
-                      "' was neither fed nor written");
-    }
-    TensorSpec& spec = op.inputs.emplace_back(found->second);
-    if (!PortAt(schema->inputs, i).holds_sizes) {
-      spec.values.clear();
-    } else if (IsFloat(spec.type) ||
-               std::ssize(spec.values) != NumElements(spec.shape)) {
-      return Unsupported("the sizes in '", def->input(i),
-                         "' are not known before the net runs");
+void ListUnknownTypes(const Registry& registry, const NetDef& net,
+                      std::set<std::string_view>& seen,
+                      std::vector<std::string>& complaints) {
+  for (const OperatorDef& op : net.op()) {
+    const Status found = registry.FindSchema(op.type()).status();
+    if (found.ok()) continue;
+    if (seen.insert(op.type()).second) complaints.emplace_back(found.message());
+    // A known operator ignores such an argument.
+    for (const Argument& arg : op.arg()) {
+      if (arg.has_n()) ListUnknownTypes(registry, arg.n(), seen, complaints);
+      for (const NetDef& inner : arg.nets()) {
+        ListUnknownTypes(registry, inner, seen, complaints);
+      }
     }
   }
-  PF_ASSIGN_OR_RETURN(op.outputs, InferOutputs(*schema, op.args, op.inputs));
-  return op;
 }
 
 }  // namespace
+
+Status CheckTypesKnown(const Registry& registry,
+                       const std::vector<const NetDef*>& nets) {
+  std::set<std::string_view> seen;
+  std::vector<std::string> complaints;
+  for (const NetDef* net : nets) {
+    ListUnknownTypes(registry, *net, seen, complaints);
+  }
+  return complaints.empty() ? OkStatus() : NotFound(StrJoin(complaints, "; "));
+}
 
 NetInputs InputsOf(const Registry& registry, const NetDef& net) {
   NetInputs inputs;
@@ -102,21 +104,6 @@ StatusOr<TensorSpec> SpecOf(const Tensor& tensor, bool sizes, Stream stream) {
                        host.data<int64_t>() + host.size());
   }
   return spec;
-}
-
-StatusOr<std::vector<InferredOperator>> InferNet(
-    const Registry& registry, const std::shared_ptr<const NetDef>& net,
-    BlobSpecs blobs) {
-  std::vector<InferredOperator> ops;
-  for (const OperatorDef& def : net->op()) {
-    StatusOr<InferredOperator> op = InferOperator(registry, {net, &def}, blobs);
-    if (!op.ok()) return op.status().WithContext(DescribeOperator(def));
-    for (int i = 0; i < def.output_size(); ++i) {
-      blobs[def.output(i)] = op->outputs[i];
-    }
-    ops.push_back(*std::move(op));
-  }
-  return ops;
 }
 
 }  // namespace portafilter

@@ -44,7 +44,7 @@ extern "C" {
 
 #define PF_VERSION "0.1.0"
 // Grows whenever something is added to this header.
-#define PF_API_VERSION 1
+#define PF_API_VERSION 2
 
 // The library's PF_VERSION and PF_API_VERSION.
 const char* pf_version(void);
@@ -377,11 +377,17 @@ pf_error* pf_op_register(pf_runtime* runtime, const pf_schema* schema,
 // A NetDef and its weights, which threads share.
 typedef struct pf_net pf_net;
 
-// What one thread needs to run a net: its operators and activations.
+// What one thread needs to run a net: its activations and CUDA graphs.
 typedef struct pf_session pf_session;
 
-// Skips the passes that fold, fuse and choose layouts.
-enum { PF_NET_AS_WRITTEN = 1 };
+enum {
+  PF_NET_AS_WRITTEN =
+      1,  // Skips the passes that fold, fuse and choose layouts.
+  // Launches each operator. Otherwise a session on a GPU records CUDA graphs in
+  // its first run of some shapes, and replays them, unless the runtime has a
+  // `cuda_allocator`. After other shapes it may have to record again.
+  PF_NET_NO_CUDA_GRAPH = 2
+};
 
 typedef struct pf_net_options {
   size_t struct_size;
@@ -393,8 +399,12 @@ typedef struct pf_net_options {
   // Optional. "NAME=VALUE,...", set on every operator that has that argument.
   const char* op_args;
   uint32_t flags;
-  // Optional. float16 or bfloat16, in which to compute float32 layers.
+  // Optional. float16 or bfloat16, in which to compute float32 layers. float32
+  // leaves them as they are.
   pf_dtype precision;
+  // Optional. The path of a safetensors or TensorProtos file of more weights.
+  // They replace the init net's, and `weights` replace them.
+  const char* weights_file;
 } pf_net_options;
 
 typedef struct pf_net_info {
@@ -404,6 +414,9 @@ typedef struct pf_net_info {
   // Its external outputs, or else the first output of its last operator.
   const char* const* outputs;
   size_t output_count;
+  // The weights that it updates, and the sums that it accumulates.
+  const char* const* state;
+  size_t state_count;
 } pf_net_info;
 
 // It runs on `device`, whatever its device options say. Waits for `stream`, on
@@ -426,7 +439,7 @@ pf_error* pf_session_run(pf_session* session, const pf_named_tensor* inputs,
                          size_t input_count, void* stream);
 
 // Views one of the net's outputs, for reading on the last run's stream. It is
-// dense, and good until the session's next run.
+// dense, and good until the session's next run, which may take it as an input.
 pf_error* pf_session_output(const pf_session* session, const char* name,
                             pf_tensor* output);
 

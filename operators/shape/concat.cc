@@ -178,10 +178,6 @@ Status MakeSplitGradient(GradientBuilder& builder) {
   std::vector<std::string> parts(builder.args().num_outputs());
   for (int i = 0; i < std::ssize(parts); ++i) {
     parts[i] = builder.output_gradient(i);
-    if (parts[i].empty()) {
-      return Unsupported("its gradient needs that of every output, but '",
-                         builder.output(i), "' has none");
-    }
   }
   builder
       .Emit("Concat", parts,
@@ -205,7 +201,9 @@ Schema ConcatSchema() {
           .args = JoinArgSpecs(),
           .check = CheckJoinArgs,
           .infer = InferConcat,
-          .gradient = MakeConcatGradient};
+          .gradient = MakeConcatGradient,
+          .traits = Always(
+              {.layout = LayoutRule::kAxisArgument, .sixteen_bits = true})};
 }
 
 Schema SplitSchema() {
@@ -229,7 +227,9 @@ Schema SplitSchema() {
                        : CheckJoinArgs(args);
           },
       .infer = InferSplit,
-      .gradient = MakeSplitGradient};
+      .gradient = MakeSplitGradient,
+      .traits =
+          Always({.layout = LayoutRule::kAxisArgument, .sixteen_bits = true})};
   schema.args.push_back(
       {"split", ArgType::kInts, "Each part's size on the axis."});
   return schema;

@@ -17,10 +17,18 @@ NetSource = str | os.PathLike[str] | bytes
 OpArgs = Mapping[str, bool | int | float | str | list[int] | tuple[int, ...]]
 
 _PRECISIONS = {
-    None: _capi.Dtype(),
-    "float16": _capi.Dtype(_capi.FLOAT, 16, 1),
-    "bfloat16": _capi.Dtype(_capi.BFLOAT, 16, 1),
+    **dict.fromkeys(("float16", "f16"), _capi.Dtype(_capi.FLOAT, 16, 1)),
+    **dict.fromkeys(("bfloat16", "bf16"), _capi.Dtype(_capi.BFLOAT, 16, 1)),
+    **dict.fromkeys(("float32", "f32"), _capi.Dtype(_capi.FLOAT, 32, 1)),
 }
+
+
+def _precision(name: str | None) -> _capi.Dtype:
+    if name is None:
+        return _capi.Dtype()
+    if (dtype := _PRECISIONS.get(str(name).lower())) is None:
+        raise ValueError(f"precision is {name!r}; expected one of {list(_PRECISIONS)}")
+    return dtype
 
 
 def _read(source: NetSource) -> _capi.Bytes:
@@ -46,19 +54,32 @@ def _borrow_all(
     return (_capi.NamedView * len(views))(*views), borrowed
 
 
+class _Session:
+    """A pf_session. Hold the lock from a run until its outputs are copied."""
+
+    def __init__(self, net: _capi.Handle) -> None:
+        self.handle = _capi.Handle("session", net)
+        self.lock = threading.Lock()
+
+
 class Net:
     """A Caffe2 net and its weights, on one device. Threads may run it at once.
 
+    If the net updates its weights, their runs take turns and see the same ones.
     Make one with `Net.load` or `NetBuilder.build`.
     """
 
     def __init__(self, handle: _capi.Handle, device: _capi.Device) -> None:
+        if not isinstance(handle, _capi.Handle):
+            raise TypeError("make a Net with Net.load(predict_net, init_net)")
         self._handle = handle
         self._device = device
         self._per_thread = threading.local()
         info = library.pf_net_describe(handle).contents
         self._inputs = tuple(map(_capi.decode, info.inputs[: info.input_count]))
         self._outputs = tuple(map(_capi.decode, info.outputs[: info.output_count]))
+        # Each session has its own copy of the state, so then there is only one.
+        self._shared_session = _Session(handle) if info.state_count else None
 
     @classmethod
     def load(
@@ -67,10 +88,11 @@ class Net:
         init_net: NetSource | None = None,
         *,
         device: str = "auto",
-        weights: Mapping[str, Any] | None = None,
+        weights: Mapping[str, Any] | str | os.PathLike[str] | None = None,
         op_args: OpArgs | None = None,
         optimize: bool = True,
         precision: str | None = None,
+        cuda_graph: bool = True,
     ) -> Self:
         """Each net is a path or a file's bytes, binary or text.
 
@@ -78,14 +100,23 @@ class Net:
             predict_net: What `run` runs.
             init_net: Runs once, now. What it writes are the weights.
             device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
-            weights: More weights by name. They are copied, and beat the init net's.
+            weights: More weights by name, or the path of a safetensors or
+                TensorProtos file. They are copied, and beat the init net's.
             op_args: Set on every operator that has them, as {"deterministic": 1}.
             optimize: Whether to fold, fuse and choose layouts, at the first run.
             precision: "float16" or "bfloat16", in which to compute float32 layers.
+                "f16" and "bf16" mean the same.
+            cuda_graph: Whether to replay the net as CUDA graphs, on a GPU.
         """
-        if precision not in _PRECISIONS:
-            raise ValueError(
-                f"precision is {precision!r}; expected one of {list(_PRECISIONS)}"
+        dtype = _precision(precision)
+        weights_file = None
+        if isinstance(weights, str | os.PathLike):
+            # Raises what a missing net does, such as FileNotFoundError.
+            Path(weights).stat()
+            weights_file, weights = os.fsencode(weights), None
+        elif weights is not None and not hasattr(weights, "items"):
+            raise TypeError(
+                f"weights are a mapping or a path, not {type(weights).__name__}"
             )
         where = _process.open_device(str(device))
         views, _owners = _borrow_all(weights or {})
@@ -95,8 +126,10 @@ class Net:
             views,
             len(views),
             _format(op_args or {}),
-            0 if optimize else _capi.NET_AS_WRITTEN,
-            _PRECISIONS[precision],
+            (0 if optimize else _capi.NET_AS_WRITTEN)
+            | (0 if cuda_graph else _capi.NET_NO_CUDA_GRAPH),
+            dtype,
+            weights_file,
         )
         net = _read(predict_net)
         return cls(
@@ -131,18 +164,23 @@ class Net:
             raise TypeError(f"inputs go by name, as in run({{{example!r}: x}})")
         tensors = dict(inputs or {}, **named)
         views, _owners = _borrow_all(tensors)
-        if not hasattr(self._per_thread, "session"):
-            self._per_thread.session = _capi.Handle("session", self._handle)
-        session = self._per_thread.session
         arrays = all(isinstance(t, np.ndarray | np.generic) for t in tensors.values())
         outputs = {}
-        try:
-            library.pf_session_run(session, views, len(views), None)
-            for name in self._outputs:
-                view = _capi.View()
-                library.pf_session_output(session, _capi.encode(name), view)
-                outputs[name] = to_numpy(view) if arrays else Tensor(view)
-        finally:
-            # Even a run that failed may have queued work that reads the inputs.
-            library.pf_synchronize(self._device, None)
+        session = self._session()
+        with session.lock:
+            try:
+                library.pf_session_run(session.handle, views, len(views), None)
+                for name in self._outputs:
+                    view = _capi.View()
+                    library.pf_session_output(session.handle, _capi.encode(name), view)
+                    outputs[name] = to_numpy(view) if arrays else Tensor(view)
+            finally:
+                # Even a run that failed may have queued work that reads the inputs.
+                library.pf_synchronize(self._device, None)
         return outputs
+
+    def _session(self) -> _Session:
+        session = self._shared_session or getattr(self._per_thread, "session", None)
+        if session is None:
+            session = self._per_thread.session = _Session(self._handle)
+        return session

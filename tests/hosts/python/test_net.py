@@ -1,5 +1,6 @@
 import copy
 import gc
+import json
 import os
 import pickle
 import subprocess
@@ -57,6 +58,36 @@ def test_loads_files(tmp_path, device):
     assert isinstance(first, np.ndarray) and first.dtype == np.float32
     assert first.tolist() == RESULT
     assert (second / 2).tolist() == RESULT
+
+
+def test_loads_weights_from_a_file(tmp_path, device):
+    entry = {"dtype": "F32", "shape": [1, 1, 2, 2], "data_offsets": [0, 16]}
+    header = json.dumps({"W": entry}).encode()
+    values = np.float32([2, -2, 4, 0]).tobytes()
+    path = tmp_path / "weights.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header + values)
+    for weights, init in [(path, None), (str(path), INIT)]:
+        net = portafilter.Net.load(NET, init, weights=weights, device=device)
+        assert (net.run(X=IMAGE)["Y"] / 2).tolist() == RESULT
+    path.write_bytes(b"no tensors")
+    with pytest.raises(portafilter.Error, match=path.name):
+        portafilter.Net.load(NET, weights=path, device=device)
+
+
+@pytest.mark.parametrize(
+    ("names", "rounded"),
+    [
+        (("float16", "f16", "F16"), 1 + 2**-10),
+        (("bfloat16", "bf16"), 1),
+        (("float32", "f32"), 1 + 2**-10 + 2**-20),
+    ],
+)
+def test_a_precision_has_a_long_and_a_short_name(names, rounded):
+    x = np.full((1, 1, 2, 2), 1 + 2**-10 + 2**-20, "f4")
+    weights = {"W": np.float32([[[[1, 0], [0, 0]]]])}
+    for name in names:
+        net = portafilter.Net.load(NET, weights=weights, device="cpu", precision=name)
+        assert net.run(X=x)["Y"].item() == rounded
 
 
 def test_needs_no_pytorch(device):
@@ -142,6 +173,26 @@ def test_threads_share_a_net(device):
         assert all(result.tolist() == RESULT for result in results)
 
 
+def test_threads_share_the_weights_that_a_net_updates(device):
+    builder = portafilter.NetBuilder()
+    builder.op("Add", builder.weight(np.zeros(1, "f4"), "count"), "x", output="count")
+    net = builder.build("count", device=device)
+    with ThreadPoolExecutor(4) as pool:
+        counts = pool.map(lambda _: net.run(x=np.ones(1, "f4"))["count"], range(200))
+        assert sorted(count.item() for count in counts) == list(range(1, 201))
+
+
+@pytest.mark.parametrize("cuda_graph", [True, False])
+def test_replays_unless_told_not_to(device, problems, cuda_graph):
+    net = portafilter.Net.load(NET, INIT, device=device, cuda_graph=cuda_graph)
+    for k in (1, 2, 3):
+        problems()
+        y = net.run(X=torch.tensor(k * IMAGE, device=device))["Y"]
+        assert (y.numpy() / k).tolist() == RESULT
+    # A replay runs no host code, so the convolution logs nothing.
+    assert len(problems()) == (0 if cuda_graph and device == "cuda" else 1)
+
+
 def test_a_built_net_matches_pytorch(device):
     x, w, b, up = (
         torch.randn(shape) for shape in [(2, 4, 6, 6), (6, 2, 3, 3), 6, (6, 1, 2, 2)]
@@ -208,6 +259,9 @@ def test_errors_name_their_cause():
         (portafilter.Error, "op_args", lambda: load(NET, op_args={"nonsense": 1})),
         (portafilter.Error, "unknown operator", lambda: builder.op("Cnov")),
         (FileNotFoundError, "absent", lambda: load("absent.pb")),
+        (FileNotFoundError, "absent", lambda: load(NET, weights="absent.st")),
+        (TypeError, "mapping or a path", lambda: load(NET, weights=[IMAGE])),
+        (TypeError, "Net.load", lambda: portafilter.Net("net.pb", "init.pb")),
         (ValueError, "expected 'auto'", lambda: load(NET, device="gpu")),
         (ValueError, "precision", lambda: load(NET, precision="half")),
         (TypeError, "by name", lambda: net.run(IMAGE)),
