@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/known_operators.h"
 #include "core/net_analysis.h"
 #include "proto/net.pb.h"
 
@@ -61,7 +62,7 @@ StatusOr<Net> Net::Create(const Registry& registry, NetDef def,
   return CatchExceptions([&]() -> StatusOr<Net> {
     InheritDeviceOption(def);
     const auto shared = std::make_shared<const NetDef>(std::move(def));
-    PF_RETURN_IF_ERROR(CheckTypesKnown(registry, {shared.get()}));
+    PF_RETURN_IF_ERROR(CheckOperatorsKnown(registry, {{"", shared.get()}}));
     PF_ASSIGN_OR_RETURN(const auto passed_through, CheckDataFlow(*shared));
 
     Net net;

@@ -16,34 +16,7 @@ bool Accumulates(const Schema& schema, const OperatorDef& op, int output) {
   return args.ok() && schema.accumulates(*args, output);
 }
 
-void ListUnknownTypes(const Registry& registry, const NetDef& net,
-                      std::set<std::string_view>& seen,
-                      std::vector<std::string>& complaints) {
-  for (const OperatorDef& op : net.op()) {
-    const Status found = registry.FindSchema(op.type()).status();
-    if (found.ok()) continue;
-    if (seen.insert(op.type()).second) complaints.emplace_back(found.message());
-    // A known operator ignores such an argument.
-    for (const Argument& arg : op.arg()) {
-      if (arg.has_n()) ListUnknownTypes(registry, arg.n(), seen, complaints);
-      for (const NetDef& inner : arg.nets()) {
-        ListUnknownTypes(registry, inner, seen, complaints);
-      }
-    }
-  }
-}
-
 }  // namespace
-
-Status CheckTypesKnown(const Registry& registry,
-                       const std::vector<const NetDef*>& nets) {
-  std::set<std::string_view> seen;
-  std::vector<std::string> complaints;
-  for (const NetDef* net : nets) {
-    ListUnknownTypes(registry, *net, seen, complaints);
-  }
-  return complaints.empty() ? OkStatus() : NotFound(StrJoin(complaints, "; "));
-}
 
 NetInputs InputsOf(const Registry& registry, const NetDef& net) {
   NetInputs inputs;

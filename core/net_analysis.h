@@ -16,11 +16,6 @@ namespace portafilter {
 
 class NetDef;
 
-// One error that names every unknown operator type in the nets, and in nets
-// that are their operators' arguments. It spares a round trip for each.
-Status CheckTypesKnown(const Registry& registry,
-                       const std::vector<const NetDef*>& nets);
-
 // The blobs whose contents from before the net runs matter to it.
 struct NetInputs {
   std::vector<std::string> required;  // In order of first use.

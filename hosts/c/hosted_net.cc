@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/known_operators.h"
 #include "core/net.h"
 #include "core/net_analysis.h"
 #include "graph/formats/netdef.h"
@@ -62,7 +63,8 @@ StatusOr<std::shared_ptr<const HostedNet>> HostedNet::Create(
   PF_RETURN_IF_ERROR(CheckUsable(context.device));
   const HostAllocatorScope scope = runtime->Enter(context);
   const Registry& registry = runtime->registry;
-  if (init) PF_RETURN_IF_ERROR(CheckTypesKnown(registry, {&def, &*init}));
+  PF_RETURN_IF_ERROR(CheckOperatorsKnown(
+      registry, {{"", &def}, {"the init net", init ? &*init : nullptr}}));
 
   const auto net = std::make_shared<HostedNet>();
   net->external_inputs.insert(def.external_input().begin(),

@@ -332,7 +332,8 @@ void pf_gradient_destroy(const pf_gradient* gradient);
 // ---- The host's own operators ----
 
 // The arguments of one definition, already checked against its schema. One that
-// is absent reads as its default. Good during the callback that receives it.
+// is absent reads as its default. Good during the callback that receives it. A
+// null one has no arguments.
 typedef struct pf_args pf_args;
 
 int32_t pf_args_has(const pf_args* args, const char* name);

@@ -13,17 +13,22 @@ namespace {
 constexpr struct {
   int number;
   const char* name;
+  const char* short_name;
   DataType type;
-} kTargets[] = {{1, "float", DataType::kFloat32},
-                {12, "float16", DataType::kFloat16},
-                {13, "double", DataType::kFloat64},
-                {16, "bfloat16", DataType::kBFloat16}};
+} kTargets[] = {{1, "float", "f32", DataType::kFloat32},
+                {12, "float16", "f16", DataType::kFloat16},
+                {13, "double", "f64", DataType::kFloat64},
+                {16, "bfloat16", "bf16", DataType::kBFloat16}};
 
 StatusOr<DataType> ParseTarget(const Arguments& args) {
   const std::string given =
       args.HasInt("to") ? StrCat(args.Int("to")) : args.String("to");
-  for (const auto& [number, name, type] : kTargets) {
-    if (given == StrCat(number) || ToLower(given) == name) return type;
+  const std::string word = ToLower(given);
+  for (const auto& [number, name, short_name, type] : kTargets) {
+    if (word == StrCat(number) || word == name || word == short_name ||
+        word == NameOf(type)) {
+      return type;
+    }
   }
   return InvalidArgument("argument 'to' is '", given,
                          "'; expected 1 (FLOAT), 12 (FLOAT16), 13 (DOUBLE) or "

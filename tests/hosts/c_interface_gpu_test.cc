@@ -83,6 +83,43 @@ TEST_P(HostGpuTest, ASessionCanBeCaptured) {
   EXPECT_TRUE(layer.IsRight(stream.get()));
 }
 
+// A wait for the whole device, as in cudaDeviceSynchronize, would break it.
+TEST_P(HostGpuTest, AThreadsWholeLifeSparesAnotherThreadsCapture) {
+  ASSERT_OK_AND_ASSIGN(const auto captured, CreateStream());
+  ASSERT_OK_AND_ASSIGN(const auto stream, CreateStream());
+  for (const bool hosts_memory : {false, true}) {
+    if (hosts_memory) UseAllocator();
+    // Its strides make the operator keep a copy of X until it is destroyed.
+    Layer layer = {{0, 1, 8, 24}};
+    HostArray row(device(), {1, 8}, Floats(8, 1)), product(device(), {1, 8});
+    HostArray matrix(device(), {8, 8}, Floats(64, 1));
+    HostArray bias(device(), {8}, Floats(8, 1));
+    const auto search_and_end = [&] {
+      for (const char* solver : {"cudnn", "via_nhwc"}) {
+        ASSERT_OK_AND_ASSIGN(
+            const auto op,
+            MakeOp(StrCat(kConv, "arg { name: 'exhaustive_search' i: 1 } ",
+                          "arg { name: 'solver' s: '", solver, "' } ",
+                          "arg { name: 'ws_nbytes_limit' i: ",
+                          7654321 + hosts_memory, " }")));
+        EXPECT_OK(layer.Run(op, stream.get()));
+      }
+      ASSERT_OK_AND_ASSIGN(const auto fc,
+                           MakeOp("type: 'FC' input: ['X', 'W', 'b'] output: 'Y'"));
+      EXPECT_OK(Run(fc, {row.view(), matrix.view(), bias.view()}, {product.view()},
+                    stream.get()));
+    };
+    EXPECT_OK(CaptureGraph(
+        captured.get(),
+        [&] {
+          std::thread(search_and_end).join();
+          return OkStatus();
+        },
+        cudaStreamCaptureModeThreadLocal));
+    EXPECT_TRUE(layer.IsRight(stream.get()));
+  }
+}
+
 TEST_P(HostGpuTest, ReleasesTheWorkspacesOfOtherThreads) {
   ASSERT_OK_AND_ASSIGN(const auto op, MakeOp(StrCat(kConv, kViaNhwc)));
   for (int round = 0; round < 2; ++round) {

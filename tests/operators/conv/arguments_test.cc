@@ -51,6 +51,11 @@ TEST(ConvArgumentsTest, ListBeatsScalarBeatsPerAxis) {
   EXPECT_EQ(window.pad_tail, (Shape{3, 4}));
 }
 
+TEST(ConvArgumentsTest, AnUnknownSolverIsRefusedOnAnyDevice) {
+  EXPECT_OK(Settings("kernel=1 solver=warpgroup"));
+  EXPECT_ERROR(Settings("kernel=1 solver=warpgrop"), "no solver 'warpgrop'");
+}
+
 TEST(ConvArgumentsTest, ForcesAlgorithmsByNumberOrName) {
   using Forced = std::array<int, 3>;
   EXPECT_EQ(Settings("kernel=1 force_algo=[5:-1:3]")->policy.forced,

@@ -136,6 +136,19 @@ TEST_F(GpuConvTest, ACapturePutsOffTheSearch) {
   EXPECT_GT(log.Count("search: "), 0);
 }
 
+TEST_F(GpuConvTest, ACapturePutsOffTheCheckAndSaysSo) {
+  ASSERT_OK_AND_ASSIGN(const Job job, Job::Create(Forward(11), 1));
+  GpuConv conv({});
+  LogCapture log;
+  ASSERT_OK_AND_ASSIGN(const auto graph, CaptureGraph(job.context.stream, [&] {
+                         return job.Run(conv);
+                       }));
+  EXPECT_EQ(log.Count("unchecked for fprop+bias f32 nchw n11"), 1);
+  EXPECT_EQ(log.Count(" unchecked cache=miss"), 1);
+  ASSERT_OK(job.Run(conv));
+  EXPECT_EQ(log.Count("source=rule cache=miss"), 1);
+}
+
 TEST_F(GpuConvTest, VerificationCatchesFaultyPlans) {
   const ConvProblem problem = Forward(2);
   const size_t bytes = problem.geometry.y_size() * sizeof(float);
@@ -143,7 +156,8 @@ TEST_F(GpuConvTest, VerificationCatchesFaultyPlans) {
                        rig::MakeRequest(problem, {.solver = "direct"}));
   ASSERT_OK_AND_ASSIGN(const ChosenPlan right,
                        GpuSelector().planner().ByRule(request));
-  ASSERT_OK_AND_ASSIGN(const auto trial, GpuLab({kGpu}).Prepare(request));
+  GpuLab lab({kGpu});
+  ASSERT_OK_AND_ASSIGN(const auto trial, lab.Prepare(request));
   // Runs the right plan, then fills some bytes of the output or the workspace.
   const auto spoil = [&](bool output, int64_t offset, size_t count, int byte) {
     return trial->Verify(
@@ -157,11 +171,11 @@ TEST_F(GpuConvTest, VerificationCatchesFaultyPlans) {
   EXPECT_ERROR(spoil(true, bytes, 1, 0), "past the bounds of the output");
   EXPECT_ERROR(spoil(true, -4, 1, 0), "before the bounds of the output");
   EXPECT_ERROR(spoil(false, 100, 1, 0), "past the bounds of the workspace");
-  EXPECT_ERROR(spoil(true, 4000, 4, 0xff), "NaN");
+  EXPECT_ERROR(spoil(true, 4000, 4, 0xff), "value 1000 of the output");
   EXPECT_ERROR(spoil(true, bytes - 112, 112, 0), "of the output is 0");
   EXPECT_ERROR(trial->Verify({0, [](const ConvBuffers&,
                                     const ConvLaunch&) { return OkStatus(); }}),
-               "NaN");
+               "nan, not");
   EXPECT_OK(spoil(false, 0, 100, 0));
 }
 

@@ -6,6 +6,7 @@
 #include "tests/operators/conv/layer.h"
 #include "tests/support/devices.h"
 #include "tests/support/log_capture.h"
+#include "tests/support/scoped_variable.h"
 #include "tests/support/status_matchers.h"
 
 namespace portafilter {
@@ -209,6 +210,15 @@ TEST_F(PolicyTest, TensorCoresOffGivesFloat32Accuracy) {
     // With them it is TF32, which that tolerance tells apart.
     EXPECT_TRUE(LayerIsRight(kGpu, layer, problem, "", kTf32));
     EXPECT_FALSE(LayerIsRight(kGpu, layer, problem, "", kTrueFloat32));
+  }
+}
+
+TEST_F(PolicyTest, NvidiasOverrideTurnsTf32Off) {
+  const ScopedVariable no_tf32("NVIDIA_TF32_OVERRIDE", "0");
+  // One of our kernels takes it, which no library's switch would reach.
+  const Layer layer = SquareLayer(false, 16, 3, 61, 3);
+  for (const ConvProblem& problem : {layer.Forward(), layer.Backward()}) {
+    EXPECT_TRUE(LayerIsRight(kGpu, layer, problem, "", kTrueFloat32));
   }
 }
 

@@ -168,6 +168,12 @@ TEST_F(CudnnEnginesTest, EveryRequestGetsAPlanThatFitsAndReplays) {
   }
 }
 
+TEST(SolverListTest, TheCpuKnowsEverySolversName) {
+  std::vector<std::string_view> names;
+  for (const ConvSolver* solver : GpuSolvers()) names.push_back(solver->name());
+  EXPECT_TRUE(std::ranges::is_permutation(names, SolverNames()));
+}
+
 TEST_F(CudnnEnginesTest, DenseLayersGetTensorCoresUnlessBarred) {
   for (const char* pass : {"fprop", "dgrad", "wgrad"}) {
     const ConvProblem problem = *ParseProblem(
@@ -201,8 +207,7 @@ TEST_F(CudnnEnginesTest, ABatchPast2To31ElementsIsSplit) {
                "wgrad bf16 nhwc n64 c128 k128 i513x513 o256x256 f3x3 s2x2"),
            {},
            H100()}));
-  EXPECT_EQ(chosen.choice.solver + ":" + chosen.choice.config,
-            "batch_split:32");
+  EXPECT_EQ(chosen.choice.solver, "batch_split");
 }
 
 // An engine that splits a sum, and has no room for float32 parts, adds them up

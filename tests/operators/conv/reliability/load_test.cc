@@ -68,7 +68,7 @@ TEST_F(ConvLoadTest, AGraphOutlivesTenThousandOtherShapesButTheirPlansDoNot) {
 
     GpuConv cheap_to_plan({.solver = "direct"});
     std::vector<std::weak_ptr<const Selection>> plans;
-    ConvProblem problem = job.problem;
+    ConvProblem problem = *ParseProblem("fprop f32 nchw n1 c1 k1 i2 o2");
     for (int shape = 1; shape <= 10'000; ++shape) {
       problem.geometry.batch = shape;
       ASSERT_OK_AND_ASSIGN(const auto plan,

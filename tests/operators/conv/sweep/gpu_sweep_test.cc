@@ -16,6 +16,7 @@
 #include "core/cuda/stream.h"
 #include "tests/hosts/host.h"
 #include "tests/operators/conv/sweep/integer_layer.h"
+#include "tests/support/scoped_variable.h"
 #include "tests/support/test_net.h"
 
 namespace portafilter {
@@ -269,6 +270,59 @@ class GpuSweepTest : public GpuTest {
   pf_runtime* runtime_ = nullptr;
   std::mutex mutex_;
 };
+
+SweepCase CaseOf(std::string_view text, size_t limit = kDefaultWorkspaceLimit) {
+  SweepCase test = {.problem = *ParseProblem(text),
+                    .policy = {.workspace_limit = limit,
+                               .limit_is_stated = true}};
+  const ConvProblem& problem = test.problem;
+  test.rank = problem.geometry.rank();
+  for (int a = 0; a < 3; ++a) test.tail_pads[a] = problem.geometry.axes[a].pad;
+  test.placements.fill({problem.order, problem.alignment % kMaxAlignment});
+  return test;
+}
+
+// On these, cuDNN's first choice or a kernel of ours has been wrong.
+std::vector<SweepCase> HardLayers() {
+  std::vector<SweepCase> cases;
+  for (const char* layer : {
+           "f16 nchw n63 c25 k128 i16 o22 f9 s4 d9 p72",
+           "f32 nchw n2908 c64 k80 g4 i3x3 o1x1 f3x3",
+           "f32 nchw n4100 c48 k72 i5x5 o1x1 f5x5",
+           "f32 nhwc n1709 c1 k5 i7x14 o2x4 s4x4",
+           "f16 nhwc n16 c1984 k64 i4x32 o4x32 f3x3 p1x1 a2",
+           "f16 nhwc n1 c8 k135 i50x12x64 o25x6x32 f7x7x7 s2x2x2 p3x3x3 a4",
+           "f32 nhwc n10 c1304 k160 i10x10 o3x3 f3x3 s4x4 p1x1 a4",
+           "bf16 nhwc n9 c111 k136 i65x65 o65x65",
+           "bf16 nhwc n8 c16 k128 i43x43 o43x43",
+           "bf16 nhwc n10 c80 k544 g2 i6x176 o6x176 f3x3 p1x1",
+       }) {
+    for (const char* passes : {"fprop+bias ", "dgrad+wgrad+sum_y "}) {
+      cases.push_back(CaseOf(StrCat(passes, layer)));
+      cases.push_back(CaseOf(StrCat(passes, layer), 8 << 20));
+    }
+  }
+  return cases;
+}
+
+TEST_F(GpuSweepTest, HardLayersAreRightByRuleAndBySearch) {
+  ASSERT_OK_AND_ASSIGN(const auto stream, CreateStream());
+  for (SweepCase test : HardLayers()) {
+    ASSERT_TRUE(Sweep(test, stream.get()));
+    test.policy.search = test.policy.workspace_limit == kDefaultWorkspaceLimit;
+    ASSERT_TRUE(Sweep(test, stream.get()));
+  }
+}
+
+TEST_F(GpuSweepTest, TheCheckAloneKeepsHardLayersRight) {
+  const ScopedVariable off("PORTAFILTER_DENY_LIST", "off");
+  ASSERT_OK_AND_ASSIGN(const auto stream, CreateStream());
+  for (SweepCase test : HardLayers()) {
+    // Neither a plan nor a winner of the test above may serve.
+    test.policy.workspace_limit -= 1;
+    ASSERT_TRUE(Sweep(test, stream.get()));
+  }
+}
 
 TEST_F(GpuSweepTest, EveryValueIsRight) {
   const int64_t first = Setting("PORTAFILTER_TEST_FIRST_SEED", 0);
