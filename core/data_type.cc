@@ -1,8 +1,15 @@
 #include "core/data_type.h"
 
 #include <array>
+#include <stdexcept>
+#include <string>
 
 namespace portafilter {
+
+void ThrowUnexpectedType(DataType type) {
+  throw std::invalid_argument("there is no code for the type " +
+                              std::string(NameOf(type)));
+}
 
 std::string_view NameOf(DataType type) {
   constexpr std::array kNames = {"float32", "float64", "float16", "bfloat16",

@@ -28,20 +28,35 @@ enum class DataType {
 
 constexpr bool IsFloat(DataType type) { return type <= DataType::kBFloat16; }
 
-// Calls `body` with a zero of the C++ type that the float `type` stands for:
+// Of double, float, Half or BFloat16.
+template <typename T>
+inline constexpr DataType kFloatTypeOf =
+    std::is_same_v<T, double>  ? DataType::kFloat64
+    : std::is_same_v<T, float> ? DataType::kFloat32
+    : std::is_same_v<T, Half>  ? DataType::kFloat16
+                               : DataType::kBFloat16;
+
+// A caller has checked its types, so this is a fault of the program. The
+// library's entry points turn it into an error.
+[[noreturn]] void ThrowUnexpectedType(DataType type);
+
+// Calls `body` with a zero of that one of the C++ types which `type` stands
+// for.
+template <typename First, typename... Others, typename Body>
+auto DispatchAmong(DataType type, const Body& body) {
+  if (type == kFloatTypeOf<First>) return body(First{});
+  if constexpr (sizeof...(Others) > 0) {
+    return DispatchAmong<Others...>(type, body);
+  } else {
+    ThrowUnexpectedType(type);
+  }
+}
+
+// Among the float types:
 //   DispatchFloat(type, [&]<typename T>(T) { return Sum<T>(data); });
 template <typename Body>
 auto DispatchFloat(DataType type, const Body& body) {
-  switch (type) {
-    case DataType::kFloat64:
-      return body(double{});
-    case DataType::kFloat16:
-      return body(Half{});
-    case DataType::kBFloat16:
-      return body(BFloat16{});
-    default:
-      return body(float{});
-  }
+  return DispatchAmong<float, Half, BFloat16, double>(type, body);
 }
 
 // Likewise for any type. A bool is a byte, as a file may hold any bits in one.

@@ -30,6 +30,10 @@ class Operator {
     return OkStatus();
   }
 
+  // Called before the first Run. The input will hold the same values for as
+  // long as it keeps its address, so what follows from them may be kept.
+  virtual void AssumeConstant(int /*input*/) {}
+
   // Writes the outputs, or queues that on the context's stream. The context's
   // device is current. Tensors may have no elements.
   virtual Status Run(const Context& context, Inputs inputs,

@@ -37,6 +37,9 @@ class OperatorInstance {
                                            const Arguments& args,
                                            Device device);
 
+  // See Operator::AssumeConstant.
+  void AssumeConstant(int input) { implementation_->AssumeConstant(input); }
+
   // Sizes the outputs, then runs the operator or queues it on `stream`. Shape
   // inference is repeated only when the inputs' types or shapes change.
   Status Run(Inputs inputs, Outputs outputs, Stream stream = nullptr);

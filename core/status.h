@@ -88,7 +88,7 @@ class [[nodiscard]] StatusOr {
            !std::is_same_v<std::remove_cvref_t<U>, StatusOr>)
       // NOLINTNEXTLINE(google-explicit-constructor,bugprone-forwarding-reference-overload)
       StatusOr(U&& value)
-      : value_(std::forward<U>(value)) {}
+      : value_(std::in_place, std::forward<U>(value)) {}
 
   bool ok() const { return value_.has_value(); }
   const Status& status() const { return status_; }

@@ -3,6 +3,7 @@
 #define PORTAFILTER_CORE_STRINGS_H_
 
 #include <cstdint>
+#include <locale>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -14,6 +15,7 @@ namespace portafilter {
 template <typename... Parts>
 std::string StrCat(const Parts&... parts) {
   std::ostringstream out;
+  out.imbue(std::locale::classic());
   (out << ... << parts);
   return out.str();
 }
@@ -21,6 +23,7 @@ std::string StrCat(const Parts&... parts) {
 template <typename Range>
 std::string StrJoin(const Range& items, std::string_view separator) {
   std::ostringstream out;
+  out.imbue(std::locale::classic());
   std::string_view next;
   for (const auto& item : items) {
     out << next << item;

@@ -31,6 +31,7 @@ Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterDropout(registry));
   PF_RETURN_IF_ERROR(RegisterFc(registry));
   PF_RETURN_IF_ERROR(RegisterFills(registry));
+  PF_RETURN_IF_ERROR(RegisterGates(registry));
   PF_RETURN_IF_ERROR(RegisterLosses(registry));
   PF_RETURN_IF_ERROR(RegisterLrn(registry));
   PF_RETURN_IF_ERROR(RegisterPools(registry));

@@ -29,8 +29,10 @@ cudaDataType_t ToCuda(DataType type) {
       return CUDA_R_16F;
     case DataType::kBFloat16:
       return CUDA_R_16BF;
-    default:
+    case DataType::kFloat32:
       return CUDA_R_32F;
+    default:
+      ThrowUnexpectedType(type);
   }
 }
 

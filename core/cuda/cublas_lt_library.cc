@@ -1,14 +1,13 @@
 #include "core/cuda/cublas_lt_library.h"
 
 #include <map>
-#include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "core/cuda/check.h"
 #include "core/cuda/runtime.h"
 #include "core/cuda/shared_library.h"
-#include "core/thread_owned.h"
 
 namespace portafilter {
 namespace {
@@ -67,19 +66,20 @@ Status CublasLtStatus(cublasStatus_t status, const char* call) {
       StrCat(call, " failed: ", CublasLt().cublasLtGetStatusString(status))};
 }
 
+// Threads may share a handle. None is ever destroyed, since cublasLtDestroy
+// waits for the whole device, which invalidates any thread's capture.
 StatusOr<cublasLtHandle_t> CurrentCublasLtHandle() {
-  thread_local ThreadOwned<std::map<int, std::shared_ptr<cublasLtContext>>>
-      handles;
+  static auto* const mutex = new std::mutex;
+  static auto* const handles = new std::map<int, cublasLtHandle_t>;
   if (!LoadCublasLt().ok()) return LoadCublasLt();
   int device = 0;
   PF_RETURN_IF_ERROR(PF_CUDA(cudaGetDevice, &device));
-  std::shared_ptr<cublasLtContext>& handle = (*handles)[device];
+  const std::lock_guard lock(*mutex);
+  cublasLtHandle_t& handle = (*handles)[device];
   if (handle == nullptr) {
-    cublasLtHandle_t created = nullptr;
-    PF_RETURN_IF_ERROR(PF_CUBLAS_LT(cublasLtCreate, &created));
-    handle.reset(created, CublasLt().cublasLtDestroy);
+    PF_RETURN_IF_ERROR(PF_CUBLAS_LT(cublasLtCreate, &handle));
   }
-  return handle.get();
+  return handle;
 }
 
 }  // namespace portafilter

@@ -8,8 +8,8 @@
 
 #define PF_FOR_EACH_CUBLAS_LT_FUNCTION(F) \
   F(cublasLtCreate)                       \
-  F(cublasLtDestroy)                      \
   F(cublasLtGetStatusString)              \
+  F(cublasLtGetVersion)                   \
   F(cublasLtMatmul)                       \
   F(cublasLtMatmulAlgoGetHeuristic)       \
   F(cublasLtMatmulDescCreate)             \
@@ -41,7 +41,7 @@ const CublasLtLibrary& CublasLt();
 // "Not supported" becomes Unsupported.
 Status CublasLtStatus(cublasStatus_t status, const char* call);
 
-// This thread's handle for the current device. Loads the library if need be.
+// The handle for the current device. Loads the library if need be.
 StatusOr<cublasLtHandle_t> CurrentCublasLtHandle();
 
 }  // namespace portafilter

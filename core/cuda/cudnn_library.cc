@@ -93,8 +93,10 @@ cudnnDataType_t ToCudnn(DataType type) {
       return CUDNN_DATA_HALF;
     case DataType::kBFloat16:
       return CUDNN_DATA_BFLOAT16;
-    default:
+    case DataType::kFloat32:
       return CUDNN_DATA_FLOAT;
+    default:
+      ThrowUnexpectedType(type);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/cuda/capture.h"
 #include "core/cuda/check.h"
 #include "core/cuda/cudnn_library.h"
 #include "core/cuda/driver_context.h"
@@ -44,6 +45,7 @@ StatusOr<CudaInfo> FindGpus() {
 }
 
 void Free(void* memory) {
+  const AllowUncapturedCalls allow;
   const cudaError_t error = cudaFree(memory);
   // At exit the runtime may have gone first, and the memory with it.
   if (error == cudaErrorCudartUnloading) return;
@@ -51,10 +53,15 @@ void Free(void* memory) {
   LOG_IF(WARNING, !status.ok()) << status;
 }
 
-// Waits as cudaFree does.
+// cudaDeviceSynchronize would invalidate any thread's capture. cudaFree spares
+// those, and cannot know who uses a block, so it waits for all queued work.
 void Drain(Device device) {
   const Status status = OnDevice(device, [] {
-    return CudaStatus(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+    const AllowUncapturedCalls allow;
+    void* block = nullptr;
+    return PF_CUDA(cudaMalloc, &block, 1).ok()
+               ? PF_CUDA(cudaFree, block)
+               : CudaStatus(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
   });
   LOG_IF(WARNING, !status.ok()) << status;
 }

@@ -5,6 +5,7 @@
 #include "core/argument_editor.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/readers.h"
+#include "graph/passes/spelt_activation.h"
 #include "proto/net.pb.h"
 
 namespace portafilter {
@@ -33,6 +34,13 @@ StatusOr<ValueId> AddZeroBias(Graph& graph, const Node& conv) {
   return graph.AddConstant(y.name + "_bias", std::move(zeros));
 }
 
+void SetActivation(Activation activation, OperatorDef& conv) {
+  const ActivationFacts facts = FactsOf(activation);
+  ArgumentEditor editor(&conv);
+  editor.SetString("activation", std::string(facts.name));
+  if (facts.has_alpha) editor.SetFloat("activation_alpha", activation.alpha);
+}
+
 }  // namespace
 
 Status FuseEpilogues(Graph& graph) {
@@ -49,7 +57,7 @@ Status FuseEpilogues(Graph& graph) {
     std::vector<ValueId> inputs = conv.inputs;
     ValueId result = conv.outputs[0];
     size_t place = i;
-    std::optional<size_t> next = readers.Sole(result);
+    const std::optional<size_t> next = readers.Sole(result);
     if (next && !is_fused_sum[*next] &&
         TakesResidual(graph, conv, nodes[*next])) {
       const Node& sum = nodes[*next];
@@ -61,13 +69,13 @@ Status FuseEpilogues(Graph& graph) {
       result = sum.outputs[0];
       is_fused_sum[*next] = true;
       slots[std::exchange(place, *next)].reset();
-      next = readers.Sole(result);
     }
-    if (next && !nodes[*next].traits.activation.empty()) {
-      ArgumentEditor(&def).SetString("activation",
-                                     nodes[*next].traits.activation);
-      result = nodes[*next].outputs[0];
-      slots[*next].reset();
+    PF_ASSIGN_OR_RETURN(const std::optional<SpeltActivation> spelt,
+                        FindActivationOf(graph, readers, result));
+    if (spelt) {
+      SetActivation(spelt->activation, def);
+      result = nodes[spelt->nodes.back()].outputs[0];
+      for (const size_t taken : spelt->nodes) slots[taken].reset();
     }
     if (result == conv.outputs[0]) continue;
     PF_ASSIGN_OR_RETURN(

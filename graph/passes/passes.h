@@ -26,7 +26,7 @@ Status FoldConstants(Graph& graph);
 Status FoldChannelArithmetic(Graph& graph, std::optional<DataType> precision);
 
 // A convolution takes over the sum with a tensor of its output's shape, and the
-// activation after that.
+// activation after that, however it is spelt.
 Status FuseEpilogues(Graph& graph);
 
 // float32 convolutions and FC, and what follows them, compute in the 16-bit

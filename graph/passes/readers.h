@@ -17,16 +17,20 @@ class Readers {
       : graph_(graph), reads_(graph.num_values()) {
     for (size_t i = 0; i < graph.nodes().size(); ++i) {
       for (const ValueId id : graph.nodes()[i].inputs) {
-        reads_[id] = {reads_[id].count + 1, i};
+        reads_[id].push_back(i);
       }
     }
   }
 
+  // Their indexes, in order, once for each read.
+  const std::vector<size_t>& All(ValueId id) const { return reads_[id]; }
+
   // The index of the node that could take over the making of the value: it
   // alone reads it, once, and has one output, which is not pinned.
   std::optional<size_t> Sole(ValueId id) const {
-    const auto [count, last] = reads_[id];
-    if (count != 1 || graph_.value(id).IsVisible()) return std::nullopt;
+    if (reads_[id].size() != 1 || graph_.value(id).IsVisible())
+      return std::nullopt;
+    const size_t last = reads_[id][0];
     const std::vector<ValueId>& outputs = graph_.nodes()[last].outputs;
     if (outputs.size() != 1 || graph_.value(outputs[0]).IsPinned()) {
       return std::nullopt;
@@ -35,13 +39,8 @@ class Readers {
   }
 
  private:
-  struct Reads {
-    size_t count = 0;
-    size_t last = 0;
-  };
-
   const Graph& graph_;
-  std::vector<Reads> reads_;
+  std::vector<std::vector<size_t>> reads_;
 };
 
 }  // namespace portafilter

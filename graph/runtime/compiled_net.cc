@@ -48,7 +48,6 @@ StatusOr<const Tensor*> CompiledNet::Weight(ValueId input,
 // give a shape error.
 bool CompiledNet::Suits(const Variant& variant,
                         const InputSpecs& variables) const {
-  if (variant.made_for == variables) return true;
   if (!HaveOneOutline(variant.made_for, variables)) return false;
   const Graph& known = variant.program->graph;
   Graph trial = known;
@@ -95,8 +94,12 @@ StatusOr<std::shared_ptr<const Program>> CompiledNet::ProgramFor(
   }
 
   const std::lock_guard lock(variants_mutex_);
-  const auto found = std::ranges::find_if(
-      variants_, [&](const Variant& known) { return Suits(known, variables); });
+  auto found = std::ranges::find(variants_, variables, &Variant::made_for);
+  if (found == variants_.end()) {
+    found = std::ranges::find_if(variants_, [&](const Variant& known) {
+      return Suits(known, variables);
+    });
+  }
   if (found != variants_.end()) {
     variants_.splice(variants_.begin(), variants_, found);
   } else {

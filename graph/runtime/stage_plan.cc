@@ -23,6 +23,18 @@ StatusOr<std::shared_ptr<OperatorInstance>> InstanceOf(
   return instance;
 }
 
+// A weight that the caller has replaced has a writable slot.
+void PointOutConstants(const Graph& graph, const Node& node,
+                       std::span<const Slot> slots,
+                       OperatorInstance& instance) {
+  for (int i = 0; node.IsPure() && i < std::ssize(node.inputs); ++i) {
+    const ValueId id = node.inputs[i];
+    if (graph.value(id).is_constant && slots[id].writable == nullptr) {
+      instance.AssumeConstant(i);
+    }
+  }
+}
+
 // Sizes are read and written on the host. A replay can skip that only if the
 // read needs no wait, and nothing outside the plan sees what is written.
 bool CanReplay(const Node& node, std::span<const Slot> slots) {
@@ -83,6 +95,8 @@ StatusOr<std::unique_ptr<StagePlan>> StagePlan::Create(
     PF_ASSIGN_OR_RETURN(
         plan->steps_[at].instance,
         InstanceOf(program.graph.registry(), nodes[at], device, stateful));
+    PointOutConstants(program.graph, nodes[at], slots,
+                      *plan->steps_[at].instance);
   }
   plan->memory_ = PlanMemory(nodes, transients);
   plan->Connect(nodes, transients, slots);

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "hosts/c/boundary.h"
+#include "hosts/c/host_tensor.h"
 #include "hosts/c/runtime.h"
-#include "hosts/c/tensor_view.h"
 
 struct pf_args {
   const portafilter::Arguments& values;

@@ -5,7 +5,7 @@
 namespace portafilter {
 namespace {
 
-StridedIndex IndexOf(const TensorView& view) {
+StridedIndex IndexOf(const HostTensor& view) {
   StridedIndex index;
   for (size_t axis = view.spec.shape.size(); axis-- > 0;) {
     index.AddOuterAxis(view.spec.shape[axis], view.byte_strides[axis]);
@@ -14,8 +14,8 @@ StridedIndex IndexOf(const TensorView& view) {
 }
 
 // Both are packed, or on the context's device.
-Status Queue(const Context& context, const TensorView& from,
-             const TensorView& to) {
+Status Queue(const Context& context, const HostTensor& from,
+             const HostTensor& to) {
   return OnDevice(context.device, [&] {
     if (from.packed && to.packed) {
       return RuntimeOf(context.device)
@@ -27,22 +27,22 @@ Status Queue(const Context& context, const TensorView& from,
   });
 }
 
-Status CopyAcross(const Context& gpu, const TensorView& from,
-                  const TensorView& to) {
+Status CopyAcross(const Context& gpu, const HostTensor& from,
+                  const HostTensor& to) {
   if (from.packed && to.packed) {
     PF_RETURN_IF_ERROR(Queue(gpu, from, to));
   } else {
     Tensor packed;
     PF_RETURN_IF_ERROR(CopyInto(
         from, packed, from.packed ? to.device : from.device, gpu.stream));
-    PF_RETURN_IF_ERROR(Copy(TensorView::Of(packed), to, gpu.stream));
+    PF_RETURN_IF_ERROR(Copy(HostTensor::Of(packed), to, gpu.stream));
   }
   return Synchronize(gpu);
 }
 
 }  // namespace
 
-Status Copy(const TensorView& from, const TensorView& to, Stream stream) {
+Status Copy(const HostTensor& from, const HostTensor& to, Stream stream) {
   if (from.spec != to.spec) {
     return InvalidArgument("cannot copy ", from.spec, " to ", to.spec);
   }
@@ -55,10 +55,10 @@ Status Copy(const TensorView& from, const TensorView& to, Stream stream) {
                     from, to);
 }
 
-Status CopyInto(const TensorView& from, Tensor& to, Device device,
+Status CopyInto(const HostTensor& from, Tensor& to, Device device,
                 Stream stream) {
   PF_RETURN_IF_ERROR(to.Resize(from.spec.type, from.spec.shape, device));
-  return Copy(from, TensorView::Of(to), stream);
+  return Copy(from, HostTensor::Of(to), stream);
 }
 
 }  // namespace portafilter

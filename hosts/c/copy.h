@@ -4,15 +4,15 @@
 
 #include "core/status.h"
 #include "core/tensor.h"
-#include "hosts/c/tensor_view.h"
+#include "hosts/c/host_tensor.h"
 
 namespace portafilter {
 
 // As pf_copy says.
-Status Copy(const TensorView& from, const TensorView& to, Stream stream);
+Status Copy(const HostTensor& from, const HostTensor& to, Stream stream);
 
 // Resizes `to` first.
-Status CopyInto(const TensorView& from, Tensor& to, Device device,
+Status CopyInto(const HostTensor& from, Tensor& to, Device device,
                 Stream stream);
 
 }  // namespace portafilter

@@ -46,7 +46,7 @@ StatusOr<NamedViews> ViewsOf(std::span<const pf_named_tensor> tensors) {
   NamedViews views;
   for (const auto& [name, tensor] : tensors) {
     PF_RETURN_IF_ERROR(NotNull({{"a tensor's name", name}}));
-    StatusOr<TensorView> view = TensorView::Of(tensor);
+    StatusOr<HostTensor> view = HostTensor::Of(tensor);
     PF_RETURN_IF_ERROR(view.status().WithContext("tensor '", name, "'"));
     if (!views.emplace(name, *std::move(view)).second) {
       return InvalidArgument("tensor '", name, "' is given twice");

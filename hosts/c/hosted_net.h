@@ -11,13 +11,13 @@
 #include <vector>
 
 #include "graph/runtime/compiled_net.h"
+#include "hosts/c/host_tensor.h"
 #include "hosts/c/runtime.h"
-#include "hosts/c/tensor_view.h"
 #include "proto/net.pb.h"
 
 namespace portafilter {
 
-using NamedViews = std::map<std::string, TensorView>;
+using NamedViews = std::map<std::string, HostTensor>;
 
 StatusOr<NamedViews> ViewsOf(std::span<const pf_named_tensor> tensors);
 

@@ -15,7 +15,7 @@ Status CheckCount(const char* kind, size_t expected, size_t given) {
 }
 
 StatusOr<TensorSpec> SpecWithValues(const pf_tensor& tensor, Stream stream) {
-  PF_ASSIGN_OR_RETURN(const TensorView view, TensorView::Of(tensor));
+  PF_ASSIGN_OR_RETURN(const HostTensor view, HostTensor::Of(tensor));
   TensorSpec spec = view.spec;
   if (spec.type != DataType::kInt32 && spec.type != DataType::kInt64) {
     return InvalidArgument("sizes must be int32 or int64, not ", spec.type);
@@ -136,7 +136,7 @@ Status HostedOperator::Prepare(Tensors inputs, void* stream) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       Tensor& tensor = tensors[i];
       if (inputs_[i].holds_sizes) {
-        PF_ASSIGN_OR_RETURN(const TensorView sizes, TensorView::Of(inputs[i]));
+        PF_ASSIGN_OR_RETURN(const HostTensor sizes, HostTensor::Of(inputs[i]));
         PF_RETURN_IF_ERROR(
             CopyInto(sizes, tensor, Device::Cpu(), context.stream));
         continue;
@@ -156,7 +156,7 @@ Status HostedOperator::Prepare(Tensors inputs, void* stream) {
 }
 
 Status HostedOperator::View(const pf_tensor& tensor, Slot& slot) const {
-  PF_ASSIGN_OR_RETURN(slot.view, TensorView::Of(tensor));
+  PF_ASSIGN_OR_RETURN(slot.view, HostTensor::Of(tensor));
   if (slot.view.device == instance_.device() ||
       (slot.holds_sizes && slot.view.device.is_cpu())) {
     return OkStatus();
@@ -167,7 +167,7 @@ Status HostedOperator::View(const pf_tensor& tensor, Slot& slot) const {
 
 Status HostedOperator::ViewOutput(const pf_tensor& tensor, size_t index) {
   PF_RETURN_IF_ERROR(View(tensor, outputs_[index]));
-  const TensorView& view = outputs_[index].view;
+  const HostTensor& view = outputs_[index].view;
   const TensorSpec& result = output_specs_[index];
   if (view.spec.type != result.type || view.spec.shape != result.shape) {
     return InvalidArgument("it is ", view.spec, ", but the result is ", result);
@@ -182,7 +182,7 @@ Status HostedOperator::ViewOutput(const pf_tensor& tensor, size_t index) {
 }
 
 Status HostedOperator::PlaceOutput(Slot& output, Stream stream) {
-  const TensorView& view = output.view;
+  const HostTensor& view = output.view;
   const auto spoils = [&](const Slot& input) {
     const bool in_place = input.blob == output.blob && input.view.packed &&
                           input.view.spec.type == view.spec.type &&
@@ -204,7 +204,7 @@ Status HostedOperator::PlaceOutput(Slot& output, Stream stream) {
 }
 
 Status HostedOperator::PlaceInput(Slot& input, Stream stream) {
-  const TensorView& view = input.view;
+  const HostTensor& view = input.view;
   // An operator that is defined in place may count on it, so give it that.
   const auto is_result = [&](const Slot& output) {
     return output.blob == input.blob && !output.holds_sizes &&
@@ -223,7 +223,7 @@ Status HostedOperator::PlaceInput(Slot& input, Stream stream) {
   }
   PF_RETURN_IF_ERROR(Borrow(data, view.spec, view.device, input.borrowed));
   if (data == view.data) return OkStatus();
-  return Copy(view, TensorView::Of(input.borrowed), stream);
+  return Copy(view, HostTensor::Of(input.borrowed), stream);
 }
 
 Status HostedOperator::Bind(Tensors inputs, Tensors outputs, Stream stream) {
@@ -250,7 +250,7 @@ Status HostedOperator::Run(Tensors inputs, Tensors outputs, void* stream) {
     for (const Slot& output : outputs_) {
       if (output.borrowed.data() == output.view.data) continue;
       PF_RETURN_IF_ERROR(Named(
-          Copy(TensorView::Of(output.borrowed), output.view, context.stream)));
+          Copy(HostTensor::Of(output.borrowed), output.view, context.stream)));
     }
     return OkStatus();
   });

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/operator_instance.h"
+#include "hosts/c/host_tensor.h"
 #include "hosts/c/runtime.h"
-#include "hosts/c/tensor_view.h"
 
 namespace portafilter {
 
@@ -33,7 +33,7 @@ class HostedOperator {
     std::string blob;
     bool holds_sizes = false;
     bool accumulates = false;
-    TensorView view;
+    HostTensor view;
     Tensor staging;
     Tensor borrowed;  // From the view, or from a slot's staging.
   };

@@ -79,7 +79,7 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
     PF_RETURN_IF_ERROR(LoadBlobs(options.weights_file, Device::Cpu(), file));
   }
   for (const std::string& name : file.Names()) {
-    weights.emplace(name, TensorView::Of(**file.Get(name)));
+    weights.emplace(name, HostTensor::Of(**file.Get(name)));
   }
 
   auto net = std::make_unique<pf_net>();

@@ -51,15 +51,15 @@ Status NetSession::CheckNames(const NamedViews& inputs) const {
   return OkStatus();
 }
 
-bool NetSession::OverlapsAnOutput(const TensorView& view) const {
+bool NetSession::OverlapsAnOutput(const HostTensor& view) const {
   return std::ranges::any_of(net_->outputs, [&](const std::string& name) {
     const Tensor* output = session_.Find(name);
-    return output != nullptr && view.MayOverlap(TensorView::Of(*output));
+    return output != nullptr && view.MayOverlap(HostTensor::Of(*output));
   });
 }
 
 StatusOr<bool> NetSession::StageIfNeeded(const std::string& name,
-                                         TensorView& view, Stream stream) {
+                                         HostTensor& view, Stream stream) {
   const CompiledNet& net = *net_->compiled;
   const Device home = net.HomeOf(*net.graph().Find(name));
   // The run overwrites or frees the last one's outputs.
@@ -73,7 +73,7 @@ StatusOr<bool> NetSession::StageIfNeeded(const std::string& name,
   }
   Tensor& staged = staging_[name];
   PF_RETURN_IF_ERROR(CopyInto(view, staged, home, stream));
-  view = TensorView::Of(staged);
+  view = HostTensor::Of(staged);
   return true;
 }
 
@@ -87,7 +87,7 @@ void NetSession::ForgetAllBut(const NamedViews& inputs) {
   }
 }
 
-Status NetSession::Supply(const std::string& name, const TensorView& view,
+Status NetSession::Supply(const std::string& name, const HostTensor& view,
                           Stream stream) {
   PF_ASSIGN_OR_RETURN(
       Tensor borrowed,

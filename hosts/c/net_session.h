@@ -25,12 +25,12 @@ class NetSession {
   // Null if no operator reads the blob.
   const Value* InputNamed(const std::string& name) const;
   Status CheckNames(const NamedViews& inputs) const;
-  bool OverlapsAnOutput(const TensorView& view) const;
+  bool OverlapsAnOutput(const HostTensor& view) const;
   // Returns whether the view now lies in memory that stays put.
-  StatusOr<bool> StageIfNeeded(const std::string& name, TensorView& view,
+  StatusOr<bool> StageIfNeeded(const std::string& name, HostTensor& view,
                                Stream stream);
   void ForgetAllBut(const NamedViews& inputs);
-  Status Supply(const std::string& name, const TensorView& view, Stream stream);
+  Status Supply(const std::string& name, const HostTensor& view, Stream stream);
 
   // First, so that it outlives the rest.
   std::shared_ptr<const HostedNet> net_;

@@ -1,8 +1,8 @@
 // Versions, devices, and the caches that belong to the whole process.
 #include "hosts/c/boundary.h"
+#include "hosts/c/host_tensor.h"
 #include "hosts/c/log_sink.h"
 #include "hosts/c/runtime.h"
-#include "hosts/c/tensor_view.h"
 
 #ifdef PORTAFILTER_HAVE_CUDA
 #include "core/cuda/cudnn_state.h"

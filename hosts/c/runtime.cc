@@ -59,8 +59,8 @@ Status CopyForHost(pf_runtime* runtime, const pf_tensor* from,
                    const pf_tensor* to, void* stream) {
   PF_RETURN_IF_ERROR(
       NotNull({{"runtime", runtime}, {"from", from}, {"to", to}}));
-  PF_ASSIGN_OR_RETURN(const TensorView source, TensorView::Of(*from));
-  PF_ASSIGN_OR_RETURN(const TensorView target, TensorView::Of(*to));
+  PF_ASSIGN_OR_RETURN(const HostTensor source, HostTensor::Of(*from));
+  PF_ASSIGN_OR_RETURN(const HostTensor target, HostTensor::Of(*to));
   PF_RETURN_IF_ERROR(target.CheckWritable().WithContext("to"));
   const Context context =
       ContextOf(source.device.is_cpu() ? target.device : source.device, stream);

@@ -17,7 +17,11 @@ import torchvision  # type: ignore[import-not-found,import-untyped,unused-ignore
 import portafilter.torch
 
 MODELS = "convnext_tiny,resnext50_32x4d,resnet50,mobilenet_v2"
-TYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
+TYPES = {
+    **dict.fromkeys(("bf16", "bfloat16"), torch.bfloat16),
+    **dict.fromkeys(("f16", "float16"), torch.float16),
+    **dict.fromkeys(("f32", "float32"), torch.float32),
+}
 FORMATS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
 WARM_STEPS = 3
 STEPS_IN_TURN = 5

@@ -91,6 +91,21 @@ Schema LeakyReluSchema() {
           .traits = Always(ElementwiseTraits())};
 }
 
+Status RunHardSigmoid(const Arguments& args, const Context& context,
+                      Inputs inputs, Outputs outputs) {
+  return Apply(HardSigmoidFunction{static_cast<float>(args.Float("alpha")),
+                                   static_cast<float>(args.Float("beta"))},
+               context, inputs, outputs);
+}
+
+Schema HardSigmoidSchema() {
+  return {.type = "HardSigmoid",
+          .doc = "Limits `alpha * X + beta` to the range from 0 to 1.",
+          .args = {{"alpha", ArgType::kFloat, "The slope.", 0.2},
+                   {"beta", ArgType::kFloat, "The value at 0.", 0.5}},
+          .traits = Always(ElementwiseTraits())};
+}
+
 Status RunClip(const Arguments& args, const Context& context, Inputs inputs,
                Outputs outputs) {
   // Rounded as Y is, so that the gradient recognizes what was clipped.
@@ -171,6 +186,8 @@ Status RegisterActivations(Registry& registry) {
   PF_RETURN_IF_ERROR(AddActivation(registry, ClipSchema(), Stateless(RunClip)));
   PF_RETURN_IF_ERROR(AddPointwise<SigmoidFunction>(
       registry, "Sigmoid", "Computes `1 / (1 + exp(-X))`."));
+  PF_RETURN_IF_ERROR(
+      AddActivation(registry, HardSigmoidSchema(), Stateless(RunHardSigmoid)));
   PF_RETURN_IF_ERROR(AddPointwise<TanhFunction>(
       registry, "Tanh", "Computes the hyperbolic tangent."));
   PF_RETURN_IF_ERROR(AddActivation(

@@ -1,5 +1,4 @@
-// Relu, LeakyRelu, Clip, Sigmoid, Tanh, Softmax, LogSoftmax and their
-// gradients.
+// The activations, the softmaxes, and their gradients.
 #ifndef PORTAFILTER_OPERATORS_ACTIVATION_ACTIVATION_H_
 #define PORTAFILTER_OPERATORS_ACTIVATION_ACTIVATION_H_
 
@@ -8,7 +7,11 @@
 
 namespace portafilter {
 
+// Those whose gradient follows from their result.
 Status RegisterActivations(Registry& registry);
+
+// Swish, Gelu, HardSwish and Erf, whose gradient needs their argument.
+Status RegisterGates(Registry& registry);
 
 }  // namespace portafilter
 

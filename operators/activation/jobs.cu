@@ -11,6 +11,9 @@ template Status RunOnCuda(const PointwiseJob<LeakyReluFunction>&, Stream);
 template Status RunOnCuda(const PointwiseJob<ClipFunction>&, Stream);
 template Status RunOnCuda(const PointwiseJob<SigmoidFunction>&, Stream);
 template Status RunOnCuda(const PointwiseJob<TanhFunction>&, Stream);
+template Status RunOnCuda(const PointwiseJob<HardSigmoidFunction>&, Stream);
+template Status RunOnCuda(const PointwiseJob<ErfFunction>&, Stream);
+template Status RunOnCuda(const PointwiseJob<TabledFunction>&, Stream);
 template Status RunOnCuda(const SoftmaxJob&, Stream);
 
 }  // namespace portafilter

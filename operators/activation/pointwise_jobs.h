@@ -7,6 +7,7 @@
 
 #include "core/data_type.h"
 #include "operators/common/elementwise.h"
+#include "operators/conv/activation.h"
 
 namespace portafilter {
 
@@ -74,7 +75,47 @@ struct TanhFunction {
   }
 };
 
-// From X to Y; or, given `dy`, from Y to dX.
+struct HardSigmoidFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    return ClipFunction{0, 1}(alpha * x + beta);
+  }
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V y, V dy) const {
+    return ClipFunction{0, 1}(y, alpha * dy);
+  }
+
+  float alpha;
+  float beta;
+};
+
+// These two give dx from x and dy.
+
+struct ErfFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    return std::erf(x);
+  }
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x, V dy) const {
+    return dy * std::exp(-x * x) * static_cast<V>(1.1283791670955126);
+  }
+};
+
+struct TabledFunction {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x) const {
+    return Activate(activation, x);
+  }
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V x, V dy) const {
+    return Differentiate(activation, x, dy);
+  }
+
+  Activation activation;
+};
+
+// From X to Y; or, given `dy`, from Y or X to dX.
 template <typename Function>
 struct PointwiseJob {
   template <typename Backend>

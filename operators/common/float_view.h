@@ -2,6 +2,7 @@
 #ifndef PORTAFILTER_OPERATORS_COMMON_FLOAT_VIEW_H_
 #define PORTAFILTER_OPERATORS_COMMON_FLOAT_VIEW_H_
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/data_type.h"
@@ -22,8 +23,10 @@ struct FloatReader {
         return static_cast<const Half*>(data)[i];
       case DataType::kBFloat16:
         return static_cast<const BFloat16*>(data)[i];
-      default:
+      case DataType::kFloat32:
         return static_cast<const float*>(data)[i];
+      default:
+        return NAN;
     }
   }
 
@@ -36,11 +39,12 @@ struct FloatReader {
 };
 
 struct FloatWriter {
-  PF_HOST_DEVICE void Set(int64_t i, double value) const {
+  template <typename V>
+  PF_HOST_DEVICE void Set(int64_t i, V value) const {
     const auto single = static_cast<float>(value);
     switch (type) {
       case DataType::kFloat64:
-        static_cast<double*>(data)[i] = value;
+        static_cast<double*>(data)[i] = static_cast<double>(value);
         break;
       case DataType::kFloat16:
         static_cast<Half*>(data)[i] = Half(single);
@@ -48,8 +52,11 @@ struct FloatWriter {
       case DataType::kBFloat16:
         static_cast<BFloat16*>(data)[i] = BFloat16(single);
         break;
-      default:
+      case DataType::kFloat32:
         static_cast<float*>(data)[i] = single;
+        break;
+      default:
+        break;
     }
   }
 

@@ -57,7 +57,7 @@ OperatorFactory FactoryFor(ActivationGradientRunner runner) {
   return
       [runner](const Arguments& args) -> StatusOr<std::unique_ptr<Operator>> {
         PF_ASSIGN_OR_RETURN(const Activation activation,
-                            ParseActivation(args, "function"));
+                            ParseActivation(args, "function", "alpha"));
         return std::make_unique<ActivationGradientOperator>(
             activation, args.Int("channel_axis"), runner);
       };
@@ -71,13 +71,18 @@ Status RegisterActivationGradient(Registry& registry,
       {.type = kType,
        .doc = "The gradient of a convolution's `activation`. The gradient "
               "makers of Conv and ConvTranspose emit it.",
-       .inputs = {{"Y", "The activation's result; for `silu`, its argument."},
+       .inputs = {{"Y",
+                   "The activation's result, or its argument where the result "
+                   "does not tell the slope: for `silu`, the GELUs, "
+                   "`hardswish` and a negative `alpha`."},
                   {"dY", "The gradient of the result."}},
        .outputs = {{"dZ", "The gradient of the argument."}},
        .args = {{.name = "function",
                  .type = ArgType::kString,
                  .doc = "The convolution's `activation`.",
                  .required = true},
+                {"alpha", ArgType::kFloat,
+                 "The convolution's `activation_alpha`.", kUsualAlpha},
                 {"channel_axis", ArgType::kInt,
                  "The axis of the softmaxes, counted from the end.", -1}},
        .infer = Infer,

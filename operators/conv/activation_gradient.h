@@ -36,32 +36,15 @@ struct ActivationGradientTask {
     });
     for (int64_t c = 0; c < channels; ++c) {
       static_cast<T*>(result)[first + c * stride] =
-          T(Differentiate<Real>(values[c * stride], from[c * stride], total));
+          T(Gradient<Real>(values[c * stride], from[c * stride], total));
     }
   }
 
   template <typename Real>
-  PF_HOST_DEVICE Real Differentiate(Real y, Real dy, Real total) const {
-    switch (activation) {
-      case Activation::kRelu:
-        return y <= 0 ? 0 : dy;
-      case Activation::kRelu6:
-        return y <= 0 || y >= 6 ? 0 : dy;
-      case Activation::kSigmoid:
-        return dy * y * (1 - y);
-      case Activation::kTanh:
-        return dy * (1 - y * y);
-      case Activation::kSilu: {
-        const Real gate = Activate(Activation::kSigmoid, y);
-        return dy * gate * (1 + y * (1 - gate));
-      }
-      case Activation::kSoftmax:
-        return y * (dy - total);
-      case Activation::kLogSoftmax:
-        return dy - std::exp(y) * total;
-      default:
-        return dy;
-    }
+  PF_HOST_DEVICE Real Gradient(Real y, Real dy, Real total) const {
+    if (IsPointwise(activation)) return Differentiate(activation, y, dy);
+    return activation == Activation::kSoftmax ? y * (dy - total)
+                                              : dy - std::exp(y) * total;
   }
 
   Activation activation;

@@ -1,5 +1,6 @@
 #include "operators/conv/conv_operator.h"
 
+#include <bitset>
 #include <memory>
 #include <utility>
 
@@ -17,8 +18,12 @@ class ConvOperator final : public Operator {
                  const TensorSpecs& /*outputs*/) override {
     PF_ASSIGN_OR_RETURN(const InferredConv conv, InferConv(settings_, inputs));
     problem_ = conv.problem;
+    problem_.constant_filter = !settings_.kind.gradient && is_constant_[1] &&
+                               (!problem_.bias || is_constant_[2]);
     return OkStatus();
   }
+
+  void AssumeConstant(int input) override { is_constant_.set(input); }
 
   Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
     const ConvBuffers buffers = Bind(inputs, outputs);
@@ -49,6 +54,7 @@ class ConvOperator final : public Operator {
   ConvSettings settings_;
   ConvRunner runner_;
   ConvProblem problem_;
+  std::bitset<4> is_constant_;
 };
 
 }  // namespace

@@ -318,6 +318,7 @@ void BiasGradient(const ConvProblem& problem, const ConvBuffers& buffers) {
 }  // namespace
 
 Status ConvolveOnCpu(const ConvProblem& problem, const ConvBuffers& buffers) {
+  if (!problem.is_plain()) return Unsupported("the CPU takes plain problems");
   return CatchExceptions([&] {
     DispatchFloat(problem.type, [&]<typename T>(T) {
       if (problem.has_data_pass()) DataPass<T>(problem, buffers);

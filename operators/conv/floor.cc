@@ -2,38 +2,35 @@
 
 #include <algorithm>
 
+#include "operators/conv/rates.h"
+
 namespace portafilter {
 namespace {
 
-// Measured on a large bfloat16 matrix product. TF32 runs at half that rate, and
-// float64 at a sixteenth.
-double FlopsPerMicrosecond(DataType type) {
-  constexpr double kPeak = 798e6;
-  if (type == DataType::kFloat64) return kPeak / 16;
-  return type == DataType::kFloat32 ? kPeak / 2 : kPeak;
+PeakTimes OnAnH100(const Work& work) {
+  return AtPeakRates(work, {.compute_capability = 90, .multiprocessors = 132});
 }
 
 }  // namespace
 
-double FloorMicroseconds(const ConvProblem& problem) {
-  const ConvGeometry& g = problem.geometry;
-  const int products =
-      (problem.has_data_pass() ? 1 : 0) + (problem.wgrad ? 1 : 0);
-  const double flops = 2.0 * products * static_cast<double>(g.w_size()) *
-                       static_cast<double>(g.batch * g.y_positions());
+double MicrosecondsToMove(double bytes) {
+  return OnAnH100({.bytes = bytes}).memory;
+}
 
-  int64_t elements = products * g.w_size();
-  for (const Side side : {Side::kX, Side::kY}) {
-    const bool written = problem.writes == side;
-    const bool read = problem.wgrad || problem.sums == side ||
-                      (problem.has_data_pass() && !written);
-    const int moves = (read ? 1 : 0) + (written ? 1 : 0) +
-                      (written && problem.residual ? 1 : 0);
-    elements += moves * problem.size(side);
+double FloorMicroseconds(const ConvProblem& problem) {
+  int64_t elements = 0;
+  for (const ConvTensor tensor : problem.tensors()) {
+    if (tensor != ConvTensor::kBias && tensor != ConvTensor::kDb) {
+      elements += problem.ViewOf(tensor).size();
+    }
   }
-  return std::max(
-      flops / FlopsPerMicrosecond(problem.type),
-      MicrosecondsToMove(static_cast<double>(elements * SizeOf(problem.type))));
+  // Float64 runs at a quarter of the rate that its size suggests.
+  const double slowness = problem.type == DataType::kFloat64 ? 4 : 1;
+  const PeakTimes times =
+      OnAnH100({.bytes = BytesOf(problem, elements),
+                .product_bytes =
+                    slowness * BytesOf(problem, 1) * MultiplyAdds(problem)});
+  return std::max(times.memory, times.math);
 }
 
 }  // namespace portafilter

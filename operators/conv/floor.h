@@ -7,7 +7,7 @@
 namespace portafilter {
 
 // At the measured rate of a device-to-device copy, reads and writes together.
-inline double MicrosecondsToMove(double bytes) { return bytes / 3.0e6; }
+double MicrosecondsToMove(double bytes);
 
 // The larger of the direct convolution's work at the tensor cores' rate, and
 // moving each tensor once.

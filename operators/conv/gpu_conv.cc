@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "core/cuda/capture.h"
+#include "core/cuda/cublas_lt_library.h"
 #include "core/cuda/cudnn_state.h"
 #include "core/log.h"
 #include "core/thread_owned.h"
@@ -65,6 +66,11 @@ class NoLabInCapture final : public ConvLab {
   double Seconds() override { return 0; }
 };
 
+std::string CodeRevision() {
+  return StrCat("solvers ", SolversRevision(), " | cuBLASLt ",
+                LoadCublasLt().ok() ? CublasLt().cublasLtGetVersion() : 0);
+}
+
 // None is ever destroyed, since its plans may live on in CUDA graphs.
 ConvSelector* SelectorWith(const std::string& tuning_file) {
   static auto* const mutex = new std::mutex;
@@ -72,7 +78,7 @@ ConvSelector* SelectorWith(const std::string& tuning_file) {
   const std::lock_guard lock(*mutex);
   return &selectors
               ->try_emplace(tuning_file, GpuSolvers(), tuning_file,
-                            ChecksPlans())
+                            ChecksPlans(), CodeRevision)
               .first->second;
 }
 
@@ -201,11 +207,14 @@ Status GpuConv::Queue(const Context& context, const ConvProblem& problem,
   } else {
     ReleaseUnpinned();
   }
+  PF_ASSIGN_OR_RETURN(
+      const std::byte* packed,
+      packed_.For(context, capture, problem, *selection, buffers));
   PF_ASSIGN_OR_RETURN(cudnnContext * handle, state->HandleFor(context.stream));
   const ConvPlan& plan = selection->plan;
   const Status status = state->WithWorkspace(
       plan.workspace_bytes, context.stream, capture, [&](std::byte* workspace) {
-        return plan.run(buffers, {context.stream, handle, workspace});
+        return plan.run(buffers, {context.stream, handle, workspace, packed});
       });
   return status.WithContext("solver ", selection->choice);
 }

@@ -9,6 +9,7 @@
 
 #include "core/device.h"
 #include "core/status.h"
+#include "operators/conv/packed_filter.h"
 #include "operators/conv/policy.h"
 #include "operators/conv/problem.h"
 #include "operators/conv/selection/selector.h"
@@ -66,6 +67,7 @@ class GpuConv {
   ConvPolicy policy_;
   int cudnn_state_;
   LastPlan last_;
+  PackedFilter packed_;
 };
 
 }  // namespace portafilter

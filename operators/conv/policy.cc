@@ -40,7 +40,7 @@ std::span<const std::string_view> SolverNames() {
        "thin_pointwise", "warpgroup",      "patches",          "via_nhwc",
        "batch_split",    "split",          "pointwise",        "cudnn",
        "epilogue",       "cudnn_numbered", "explicit_padding", "realign",
-       "direct"});
+       "general",        "direct"});
   return kNames;
 }
 

@@ -1,9 +1,188 @@
 #include "operators/conv/problem.h"
 
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "core/shape.h"
+
 namespace portafilter {
+namespace {
+
+using enum ConvTensor;
+
+// In the order of ConvTensor.
+constexpr std::array kInputs = {&ConvBuffers::x, &ConvBuffers::w,
+                                &ConvBuffers::y, &ConvBuffers::bias,
+                                &ConvBuffers::residual};
+constexpr std::array kResults = {&ConvBuffers::out, &ConvBuffers::dw,
+                                 &ConvBuffers::db, &ConvBuffers::statistics};
+
+TensorAxes SizesOfImage(const ConvGeometry& g, Side side) {
+  const auto& [d, h, w] = g.axes;
+  if (side == Side::kX) return {g.batch, g.channels, d.in, h.in, w.in};
+  return {g.batch, g.filters, d.out, h.out, w.out};
+}
+
+TensorAxes SizesOf(const ConvProblem& problem, ConvTensor tensor) {
+  const ConvGeometry& g = problem.geometry;
+  const auto by_channel = [&](Side side) {
+    return TensorAxes{1, problem.layout(side).channels, 1, 1, 1};
+  };
+  const TensorAxes written = SizesOfImage(g, problem.writes);
+  switch (tensor) {
+    case kX:
+      return SizesOfImage(g, Side::kX);
+    case kY:
+      return SizesOfImage(g, Side::kY);
+    case kW:
+    case kDw:
+      return {g.filters, g.group_channels(), g.depth().kernel,
+              g.height().kernel, g.width().kernel};
+    case kBias:
+      return by_channel(problem.writes);
+    case kDb:
+      return by_channel(problem.sums);
+    case kResidual:
+    case kOut:
+      return written;
+    case kStatistics:
+      return {written[0], written[1], 1, 1, 2};
+  }
+  const int step = static_cast<int>(tensor) - static_cast<int>(OperandAfter(0));
+  if (step < 0) return by_channel(Opposite(problem.writes));
+  return problem.after[step].kind == ConvStep::kAdd
+             ? written
+             : by_channel(problem.writes);
+}
+
+Status CheckGeometry(const ConvProblem& problem) {
+  const ConvGeometry& g = problem.geometry;
+  if (g.groups < 1 || g.channels % g.groups != 0 || g.filters % g.groups != 0) {
+    return InvalidArgument("g must divide c and k");
+  }
+  for (const ConvAxis& axis : g.axes) {
+    if (std::min({axis.kernel, axis.stride, axis.dilation}) < 1) {
+      return InvalidArgument("f, s and d must be at least 1");
+    }
+    PF_RETURN_IF_ERROR(CheckShape(Shape{axis.out, axis.stride}));
+    PF_RETURN_IF_ERROR(CheckShape(Shape{axis.kernel, axis.dilation}));
+  }
+  for (const ConvTensor tensor : {kX, kY, kW}) {
+    PF_RETURN_IF_ERROR(CheckShape(SizesOf(problem, tensor)));
+  }
+  return OkStatus();
+}
+
+// Each axis must step over all that have smaller strides.
+Status CheckStrides(const TensorAxes& sizes, const TensorAxes& strides) {
+  std::array<std::pair<int64_t, int64_t>, 5> axes;
+  for (size_t i = 0; i < axes.size(); ++i) axes[i] = {strides[i], sizes[i]};
+  std::ranges::sort(axes);
+  int64_t span = 1;
+  for (const auto& [stride, size] : axes) {
+    if (size <= 1) continue;
+    if (stride < span) return InvalidArgument("its strides overlap");
+    PF_RETURN_IF_ERROR(CheckShape(Shape{stride, size}));
+    span += stride * (size - 1);
+  }
+  return OkStatus();
+}
+
+Status CheckForms(const ConvProblem& problem) {
+  const std::vector<ConvTensor> used = problem.tensors();
+  for (int i = 0; i < kConvTensors; ++i) {
+    const auto tensor = static_cast<ConvTensor>(i);
+    const TensorForm& form = problem.form(tensor);
+    if (form == TensorForm()) continue;
+    if (tensor == kStatistics || std::ranges::count(used, tensor) == 0) {
+      return InvalidArgument("it takes no form for ", NameOf(tensor));
+    }
+    if (!form.strides) continue;
+    PF_RETURN_IF_ERROR(CheckStrides(SizesOf(problem, tensor), *form.strides)
+                           .WithContext(NameOf(tensor)));
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+std::string NameOf(ConvTensor tensor) {
+  constexpr std::array kNames = {"x",   "w",  "y",  "bias",      "residual",
+                                 "out", "dw", "db", "statistics"};
+  const int step = static_cast<int>(tensor) - kFirstOperand;
+  if (step < 0) return kNames[static_cast<int>(tensor)];
+  return StrCat(step < kMostSteps ? "before" : "after", step % kMostSteps);
+}
+
+Status ConvProblem::Validate() const {
+  if (pass_count() == 0 || (has_epilogue() && !has_data_pass())) {
+    return InvalidArgument("a pass is missing");
+  }
+  if ((HasSteps(before) || HasSteps(after) || statistics || constant_filter) &&
+      (!has_data_pass() || pass_count() > 1)) {
+    return InvalidArgument(
+        "steps, statistics and a constant filter need a data pass alone");
+  }
+  if (std::ranges::count(before, ConvStep::kAdd, &ConvStep::kind) > 0) {
+    return InvalidArgument("add may only come after the convolution");
+  }
+  if (alignment < static_cast<int>(SizeOf(type)) ||
+      !std::has_single_bit(static_cast<unsigned>(alignment))) {
+    return InvalidArgument("a must be a power of two, at least an element");
+  }
+  PF_RETURN_IF_ERROR(CheckGeometry(*this));
+  return CheckForms(*this);
+}
+
+bool ConvProblem::is_plain() const {
+  return !HasSteps(before) && !HasSteps(after) && !statistics &&
+         std::ranges::count(forms, TensorForm()) == kConvTensors;
+}
+
+std::vector<ConvTensor> ConvProblem::tensors() const {
+  const std::array used = {
+      Reads(Side::kX), has_data_pass(), Reads(Side::kY), bias,
+      residual,        has_data_pass(), wgrad,           has_bias_gradient(),
+      statistics};
+  std::vector<ConvTensor> list;
+  for (int i = 0; i < kFirstOperand; ++i) {
+    if (used[i]) list.push_back(static_cast<ConvTensor>(i));
+  }
+  for (int i = 0; i < kMostSteps; ++i) {
+    if (before[i].has_operand()) list.push_back(OperandBefore(i));
+    if (after[i].has_operand()) list.push_back(OperandAfter(i));
+  }
+  return list;
+}
+
+TensorView ConvProblem::ViewOf(ConvTensor tensor) const {
+  const TensorAxes sizes = SizesOf(*this, tensor);
+  if (tensor == kStatistics) {
+    const bool wide = form(kOut).type.value_or(type) == DataType::kFloat64;
+    return {wide ? DataType::kFloat64 : DataType::kFloat32, Order::kNchw, sizes,
+            std::nullopt};
+  }
+  return {form(tensor).type.value_or(type), order, sizes, form(tensor).strides};
+}
+
+DataType ConvProblem::CommonType() const {
+  DataType common = type;
+  for (const TensorForm& each : forms) {
+    if (each.type == DataType::kFloat64) return *each.type;
+    if (each.type.value_or(type) != type && type != DataType::kFloat64) {
+      common = DataType::kFloat32;
+    }
+  }
+  return common;
+}
 
 ConvProblem ConvProblem::OnlyDataPass() const {
-  return {geometry, type, order, alignment, writes, bias, residual, activation};
+  ConvProblem part = *this;
+  part.wgrad = part.accumulate = false;
+  part.sums = Side::kNone;
+  part.scale = 1;
+  return part;
 }
 
 ConvProblem ConvProblem::WithoutDataPass() const {
@@ -32,11 +211,38 @@ ConvProblem ConvProblem::WithoutEpilogue() const {
   return part;
 }
 
+ConvProblem ConvProblem::Plain() const {
+  ConvProblem plain = *this;
+  plain.type = CommonType();
+  plain.alignment = std::max(alignment, static_cast<int>(SizeOf(plain.type)));
+  plain.before = plain.after = {};
+  plain.statistics = false;
+  plain.forms = {};
+  return plain;
+}
+
+const void* ConvBuffers::at(ConvTensor tensor) const {
+  const auto index = static_cast<size_t>(tensor);
+  if (index >= kFirstOperand) return operands[index - kFirstOperand];
+  return IsResult(tensor) ? this->*kResults[index - kInputs.size()]
+                          : this->*kInputs[index];
+}
+
+void ConvBuffers::Set(ConvTensor tensor, void* address) {
+  const auto index = static_cast<size_t>(tensor);
+  if (index >= kFirstOperand) {
+    operands[index - kFirstOperand] = address;
+  } else if (IsResult(tensor)) {
+    this->*kResults[index - kInputs.size()] = address;
+  } else {
+    this->*kInputs[index] = address;
+  }
+}
+
 int ConvBuffers::alignment() const {
   uintptr_t bits = kMaxAlignment;
-  for (const void* address : std::initializer_list<const void*>{
-           x, w, y, bias, residual, out, dw, db}) {
-    bits |= reinterpret_cast<uintptr_t>(address);
+  for (int i = 0; i < kConvTensors; ++i) {
+    bits |= reinterpret_cast<uintptr_t>(at(static_cast<ConvTensor>(i)));
   }
   return static_cast<int>(bits & ~(bits - 1));
 }

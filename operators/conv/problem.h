@@ -3,21 +3,60 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_PROBLEM_H_
 #define PORTAFILTER_OPERATORS_CONV_PROBLEM_H_
 
+#include <array>
 #include <cstdint>
 #include <ostream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/data_type.h"
 #include "core/host_device.h"
 #include "core/status.h"
 #include "operators/conv/activation.h"
 #include "operators/conv/geometry.h"
+#include "operators/conv/steps.h"
+#include "operators/conv/tensor_form.h"
 
 namespace portafilter {
 
 // X or Y of geometry.h, or neither.
 enum class Side { kNone, kX, kY };
+
+enum class ConvTensor {
+  kX,
+  kW,
+  kY,
+  kBias,
+  kResidual,
+  kOut,
+  kDw,
+  kDb,
+  kStatistics,
+  // The steps' operands follow: see OperandBefore and OperandAfter.
+};
+
+inline constexpr int kFirstOperand = 9;
+inline constexpr int kConvTensors = kFirstOperand + 2 * kMostSteps;
+
+PF_HOST_DEVICE constexpr ConvTensor OperandBefore(int step) {
+  return static_cast<ConvTensor>(kFirstOperand + step);
+}
+PF_HOST_DEVICE constexpr ConvTensor OperandAfter(int step) {
+  return OperandBefore(kMostSteps + step);
+}
+constexpr bool IsResult(ConvTensor tensor) {
+  return tensor >= ConvTensor::kOut && tensor <= ConvTensor::kStatistics;
+}
+constexpr ConvTensor TensorOf(Side side) {
+  return side == Side::kX ? ConvTensor::kX : ConvTensor::kY;
+}
+PF_HOST_DEVICE constexpr Side Opposite(Side side) {
+  return side == Side::kX ? Side::kY : Side::kX;
+}
+
+// As a problem's text has it: "x", "out", "after0".
+std::string NameOf(ConvTensor tensor);
 
 // The four operators are made of the same passes:
 //
@@ -41,6 +80,29 @@ struct ConvProblem {
     return bias || residual || activation != Activation::kIdentity;
   }
   bool blends() const { return accumulate || scale != 1; }
+  bool Reads(Side side) const {
+    return wgrad || sums == side || (has_data_pass() && writes != side);
+  }
+
+  // For a problem that no operator made, such as one that was typed.
+  Status Validate() const;
+
+  // Whether it has no step, no statistics, and only tensors of the usual form.
+  bool is_plain() const;
+  // Those that it reads or writes.
+  std::vector<ConvTensor> tensors() const;
+  // It has no address yet.
+  TensorView ViewOf(ConvTensor tensor) const;
+  // The narrowest type that holds every value of every tensor. The results are
+  // those of a problem in that type, each rounded to its own.
+  DataType CommonType() const;
+
+  TensorForm& form(ConvTensor tensor) {
+    return forms[static_cast<int>(tensor)];
+  }
+  const TensorForm& form(ConvTensor tensor) const {
+    return forms[static_cast<int>(tensor)];
+  }
 
   PF_HOST_DEVICE Layout layout(Side side) const {
     return side == Side::kX
@@ -60,16 +122,21 @@ struct ConvProblem {
   ConvProblem WithoutDataPass() const;
   ConvProblem OnlyBiasGradient() const;
   ConvProblem WithoutEpilogue() const;
+  // The plain problem of the common type that lies within it.
+  ConvProblem Plain() const;
 
   bool operator==(const ConvProblem&) const = default;
 
   ConvGeometry geometry;
-  DataType type = DataType::kFloat32;  // Of every tensor.
-  Order order = Order::kNchw;          // Of X, W and Y.
+  // Of every tensor whose form does not say otherwise.
+  DataType type = DataType::kFloat32;
+  Order order = Order::kNchw;
   // In bytes, of every tensor's address. At most kMaxAlignment.
   int alignment = 16;
 
-  // The data pass: out = activation(convolution + bias + residual).
+  // The data pass is
+  //   out = after(activation(convolution(before(input)) + bias + residual))
+  // and the padding is zero whatever the steps before it.
   Side writes = Side::kNone;
   bool bias = false;
   bool residual = false;
@@ -80,6 +147,18 @@ struct ConvProblem {
   Side sums = Side::kNone;  // The bias gradient: sums that side by channel.
   bool accumulate = false;
   float scale = 1;
+
+  // These four are for a problem that is only a data pass.
+  ConvSteps before;
+  ConvSteps after;
+  // A further result: for each sample and channel, the sum of the values of
+  // `out` as stored, and then that of their squares. It is dense, and float32
+  // unless `out` is float64.
+  bool statistics = false;
+  // W and the bias keep their values, so a plan may pack them once.
+  bool constant_filter = false;
+
+  std::array<TensorForm, kConvTensors> forms;
 };
 
 inline constexpr int kMaxAlignment = 16;
@@ -87,6 +166,8 @@ inline constexpr int kMaxAlignment = 16;
 // The tensors of one call. Those that the problem does not use may be null.
 struct ConvBuffers {
   const void* side(Side which) const { return which == Side::kX ? x : y; }
+  const void* at(ConvTensor tensor) const;
+  void Set(ConvTensor tensor, void* address);
   // The largest power of two, up to kMaxAlignment, that divides every address.
   int alignment() const;
   bool operator==(const ConvBuffers&) const = default;
@@ -99,11 +180,14 @@ struct ConvBuffers {
   void* out = nullptr;             // Of the data pass: shaped like X or Y.
   void* dw = nullptr;
   void* db = nullptr;
+  void* statistics = nullptr;
+  std::array<const void*, kConvTensors - kFirstOperand> operands = {};
 };
 
 // One line that serves as log field, tuning key and tool argument:
 //   fprop+bias+relu f16 nhwc n8 c64 k128 i56x56 o28x28 f3x3 s2x2 p1x1
-// Fields at their defaults are left out.
+// Fields at their defaults are left out. The rarer ones have names:
+//   before=scale+silu after=add+leaky_relu:0.2 dw=f32 out=@800x1x0x80x8
 std::string ToString(const ConvProblem& problem);
 std::ostream& operator<<(std::ostream& out, const ConvProblem& problem);
 StatusOr<ConvProblem> ParseProblem(std::string_view text);

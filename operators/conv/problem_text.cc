@@ -2,7 +2,7 @@
 // new field must be left out at its default.
 #include <algorithm>
 #include <array>
-#include <bit>
+#include <cmath>
 #include <iomanip>
 #include <limits>
 #include <utility>
@@ -17,6 +17,8 @@ namespace {
 // In the order of DataType.
 constexpr std::array<std::string_view, 4> kTypeNames = {"f32", "f64", "f16",
                                                         "bf16"};
+
+constexpr std::string_view kConstant = "constant_filter";
 
 constexpr std::array<std::pair<char, int64_t ConvGeometry::*>, 4> kCounts = {{
     {'n', &ConvGeometry::batch},
@@ -34,24 +36,129 @@ constexpr std::array<std::pair<char, int64_t ConvAxis::*>, 6> kAxisFields = {{
     {'p', &ConvAxis::pad},
 }};
 
-std::vector<std::string_view> PartNames(const ConvProblem& problem) {
-  const std::array<std::pair<bool, std::string_view>, 9> all = {{
+// In the order of ConvStep::Kind.
+constexpr std::array<std::string_view, 4> kStepNames = {"", "scale", "shift",
+                                                        "add"};
+
+std::string Exactly(float value) {
+  return StrCat(std::setprecision(std::numeric_limits<float>::max_digits10),
+                value);
+}
+
+std::string NameOf(Activation activation) {
+  const ActivationFacts facts = FactsOf(activation);
+  std::string name(facts.name);
+  return facts.has_alpha ? name + ":" + Exactly(activation.alpha) : name;
+}
+
+std::optional<Activation> ReadActivation(const std::string& text) {
+  const size_t colon = text.find(':');
+  const auto kind = FindActivation(text.substr(0, colon));
+  if (!kind || kActivations[*kind].has_alpha != (colon != std::string::npos)) {
+    return std::nullopt;
+  }
+  if (colon == std::string::npos) return Activation(*kind);
+  const auto alpha =
+      static_cast<float>(ParseDouble(text.substr(colon + 1)).value_or(NAN));
+  return std::isfinite(alpha) ? std::optional(Activation(*kind, alpha))
+                              : std::nullopt;
+}
+
+std::vector<std::string> PartNames(const ConvProblem& problem) {
+  const auto all = std::to_array<std::pair<bool, std::string>>({
       {problem.fprop(), "fprop"},
       {problem.dgrad(), "dgrad"},
       {problem.bias, "bias"},
       {problem.residual, "residual"},
-      {problem.activation != Activation::kIdentity,
-       kActivationNames[static_cast<size_t>(problem.activation)]},
+      {problem.activation != Activation::kIdentity, NameOf(problem.activation)},
+      {problem.statistics, "statistics"},
       {problem.wgrad, "wgrad"},
       {problem.sums == Side::kX, "sum_x"},
       {problem.sums == Side::kY, "sum_y"},
       {problem.accumulate, "accumulate"},
-  }};
-  std::vector<std::string_view> names;
+  });
+  std::vector<std::string> names;
   for (const auto& [present, name] : all) {
     if (present) names.push_back(name);
   }
   return names;
+}
+
+std::string StepsText(const char* field, const ConvSteps& steps) {
+  std::vector<std::string> names;
+  for (const ConvStep& step : steps) {
+    if (step.kind == ConvStep::kNone) break;
+    names.push_back(step.has_operand() ? std::string(kStepNames[step.kind])
+                                       : NameOf(step.activation));
+  }
+  return names.empty() ? "" : StrCat(" ", field, "=", StrJoin(names, "+"));
+}
+
+bool ReadSteps(const std::string& text, ConvSteps& steps) {
+  const std::vector<std::string> names = StrSplit(text, '+');
+  if (names.empty() || names.size() > steps.size()) return false;
+  steps = {};
+  for (size_t i = 0; i < names.size(); ++i) {
+    const auto* const known = std::ranges::find(kStepNames, names[i]);
+    const std::optional<Activation> activation = ReadActivation(names[i]);
+    if (activation && IsPointwise(*activation)) {
+      steps[i] = {ConvStep::kActivate, *activation};
+    } else if (known != kStepNames.end() && !known->empty()) {
+      steps[i] = {static_cast<ConvStep::Kind>(known - kStepNames.begin())};
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::string FormsText(const ConvProblem& problem) {
+  std::string text;
+  for (int i = 0; i < kConvTensors; ++i) {
+    const auto& [type, strides] = problem.forms[i];
+    if (!type && !strides) continue;
+    text += StrCat(" ", NameOf(static_cast<ConvTensor>(i)), "=",
+                   type ? kTypeNames[static_cast<size_t>(*type)] : "",
+                   strides ? "@" + StrJoin(*strides, "x") : "");
+  }
+  return text;
+}
+
+// Of "3x5". None if one is no number, or is too large.
+std::vector<int64_t> ReadNumbers(std::string_view text) {
+  std::vector<int64_t> numbers;
+  for (const std::string& piece : StrSplit(text, 'x')) {
+    const auto number = ParseInt(piece);
+    if (!number || *number > kMaxElements || *number < -kMaxElements) return {};
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+bool ReadForm(const std::string& text, TensorForm& form) {
+  const size_t at = text.find('@');
+  if (at != 0) {
+    const StatusOr<DataType> type = ParseShortTypeName(text.substr(0, at));
+    if (!type.ok()) return false;
+    form.type = *type;
+  }
+  if (at == std::string::npos) return true;
+  const std::vector<int64_t> strides = ReadNumbers(text.substr(at + 1));
+  if (strides.size() != form.strides.emplace().size()) return false;
+  std::ranges::copy(strides, form.strides->begin());
+  return true;
+}
+
+bool ReadNamedField(const std::string& name, const std::string& value,
+                    ConvProblem& problem) {
+  if (name == "before") return ReadSteps(value, problem.before);
+  if (name == "after") return ReadSteps(value, problem.after);
+  for (int i = 0; i < kConvTensors; ++i) {
+    if (name == NameOf(static_cast<ConvTensor>(i))) {
+      return ReadForm(value, problem.forms[i]);
+    }
+  }
+  return false;
 }
 
 bool ReadPart(const std::string& name, ConvProblem& problem) {
@@ -59,12 +166,14 @@ bool ReadPart(const std::string& name, ConvProblem& problem) {
     problem.writes = name == "fprop" ? Side::kY : Side::kX;
   } else if (name == "sum_x" || name == "sum_y") {
     problem.sums = name == "sum_x" ? Side::kX : Side::kY;
-  } else if (const auto activation = FindActivation(name)) {
+  } else if (const auto activation = ReadActivation(name)) {
     problem.activation = *activation;
   } else if (name == "bias") {
     problem.bias = true;
   } else if (name == "residual") {
     problem.residual = true;
+  } else if (name == "statistics") {
+    problem.statistics = true;
   } else if (name == "wgrad") {
     problem.wgrad = true;
   } else if (name == "accumulate") {
@@ -76,20 +185,18 @@ bool ReadPart(const std::string& name, ConvProblem& problem) {
 }
 
 bool ReadField(const std::string& field, ConvProblem& problem) {
+  if (const size_t equals = field.find('='); equals != std::string::npos) {
+    return ReadNamedField(field.substr(0, equals), field.substr(equals + 1),
+                          problem);
+  }
+  if (field == kConstant) return problem.constant_filter = true;
   const std::string rest = field.substr(1);
   if (field[0] == '*') {
     const auto scale = ParseDouble(rest);
     problem.scale = static_cast<float>(scale.value_or(1));
     return scale.has_value();
   }
-  std::vector<int64_t> numbers;
-  for (const std::string& piece : StrSplit(rest, 'x')) {
-    const auto number = ParseInt(piece);
-    if (!number || *number > kMaxElements || *number < -kMaxElements) {
-      return false;
-    }
-    numbers.push_back(*number);
-  }
+  const std::vector<int64_t> numbers = ReadNumbers(rest);
   if (numbers.empty() || numbers.size() > 3) return false;
   for (const auto& [letter, member] : kAxisFields) {
     if (letter != field[0]) continue;
@@ -107,34 +214,6 @@ bool ReadField(const std::string& field, ConvProblem& problem) {
   if (field[0] != 'a' || numbers[0] > kMaxAlignment) return false;
   problem.alignment = static_cast<int>(numbers[0]);
   return true;
-}
-
-Status CheckValid(const ConvProblem& problem) {
-  const ConvGeometry& g = problem.geometry;
-  if (problem.pass_count() == 0 ||
-      (problem.has_epilogue() && !problem.has_data_pass())) {
-    return InvalidArgument("a pass is missing");
-  }
-  if (g.groups < 1 || g.channels % g.groups != 0 || g.filters % g.groups != 0) {
-    return InvalidArgument("g must divide c and k");
-  }
-  if (problem.alignment < static_cast<int>(SizeOf(problem.type)) ||
-      !std::has_single_bit(static_cast<unsigned>(problem.alignment))) {
-    return InvalidArgument("a must be a power of two, at least an element");
-  }
-  for (const ConvAxis& axis : g.axes) {
-    if (std::min({axis.kernel, axis.stride, axis.dilation}) < 1) {
-      return InvalidArgument("f, s and d must be at least 1");
-    }
-    PF_RETURN_IF_ERROR(CheckShape(Shape{axis.out, axis.stride}));
-    PF_RETURN_IF_ERROR(CheckShape(Shape{axis.kernel, axis.dilation}));
-  }
-  const auto& [d, h, w] = g.axes;
-  PF_RETURN_IF_ERROR(CheckShape(Shape{g.batch, g.channels, d.in, h.in, w.in}));
-  PF_RETURN_IF_ERROR(
-      CheckShape(Shape{g.batch, g.filters, d.out, h.out, w.out}));
-  return CheckShape(
-      Shape{g.filters, g.group_channels(), d.kernel, h.kernel, w.kernel});
 }
 
 Status Read(std::string_view text, ConvProblem& problem) {
@@ -156,7 +235,7 @@ Status Read(std::string_view text, ConvProblem& problem) {
       return InvalidArgument("bad field '", words[i], "'");
     }
   }
-  return CheckValid(problem);
+  return problem.Validate();
 }
 
 }  // namespace
@@ -183,12 +262,10 @@ std::string ToString(const ConvProblem& problem) {
   if (problem.alignment != kMaxAlignment) {
     text += StrCat(" a", problem.alignment);
   }
-  if (problem.scale != 1) {
-    text += StrCat(" *",
-                   std::setprecision(std::numeric_limits<float>::max_digits10),
-                   problem.scale);
-  }
-  return text;
+  if (problem.scale != 1) text += " *" + Exactly(problem.scale);
+  text += StepsText("before", problem.before) +
+          StepsText("after", problem.after) + FormsText(problem);
+  return problem.constant_filter ? StrCat(text, " ", kConstant) : text;
 }
 
 std::ostream& operator<<(std::ostream& out, const ConvProblem& problem) {

@@ -16,8 +16,7 @@ std::string EmitActivationGradient(const ConvSettings& settings,
     return builder.output_gradient(0);
   }
   std::string value = builder.output(0);
-  if (settings.activation == Activation::kSilu) {
-    // SiLU cannot be inverted, so its argument is computed again.
+  if (FactsOf(settings.activation).needs_argument) {
     std::vector<std::string> inputs(builder.args().num_inputs());
     for (size_t i = 0; i < inputs.size(); ++i) {
       inputs[i] = builder.input(static_cast<int>(i));
@@ -26,14 +25,17 @@ std::string EmitActivationGradient(const ConvSettings& settings,
     builder.Emit(builder.args().type(), inputs, {value}).Remove("activation");
   }
   std::string gradient = builder.Temporary("linear");
-  builder
-      .Emit("ConvActivationGradient", {value, builder.output_gradient(0)},
-            {gradient})
-      .RemoveAll()
+  ArgumentEditor editor =
+      builder.Emit("ConvActivationGradient",
+                   {value, builder.output_gradient(0)}, {gradient});
+  editor.RemoveAll()
       .SetString("function", builder.args().String("activation"))
       .SetInt("channel_axis", settings.window.order == Order::kNhwc
                                   ? -1
                                   : -1 - settings.window.rank());
+  if (FactsOf(settings.activation).has_alpha) {
+    editor.SetFloat("alpha", settings.activation.alpha);
+  }
   return gradient;
 }
 
@@ -57,7 +59,7 @@ Status MakeGradient(ConvKind kind, GradientBuilder& builder) {
   ArgumentEditor editor =
       builder.Emit(args.type() + "Gradient",
                    {builder.input(0), builder.input(1), gradient}, outputs);
-  editor.Remove("activation").Remove("no_bias");
+  editor.Remove("activation").Remove("activation_alpha").Remove("no_bias");
   if (!has_bias) editor.SetInt("no_bias", 1);
   return OkStatus();
 }

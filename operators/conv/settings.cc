@@ -15,6 +15,12 @@ void Append(std::vector<ArgSpec>& specs, const std::vector<ArgSpec>& more) {
   specs.insert(specs.end(), more.begin(), more.end());
 }
 
+std::vector<std::string_view> ActivationNames() {
+  std::vector<std::string_view> names(kActivations.size());
+  std::ranges::transform(kActivations, names.begin(), &ActivationFacts::name);
+  return names;
+}
+
 Status ParseAdj(const Arguments& args, ConvSettings& settings) {
   const Window& window = settings.window;
   if (window.legacy_pad == LegacyPad::kCaffePooling) {
@@ -88,11 +94,12 @@ std::vector<ArgSpec> ConvArgSpecs(ConvKind kind) {
       {"activation", kString,
        kind.gradient
            ? "Must be `identity`: ConvActivationGradient handles the others."
-           : "Applied after the bias: `identity`, `relu`, `relu6`, `sigmoid`, "
-             "`tanh`, "
-             "`silu`, or `softmax` or `logsoftmax` over the channels of each "
-             "position.",
+           : StrCat("Applied after the bias: `",
+                    StrJoin(ActivationNames(), "`, `"),
+                    "`. The last two are over the channels of each position."),
        "identity"});
+  specs.push_back({"activation_alpha", kFloat,
+                   "The slope of `leaky_relu` below zero.", kUsualAlpha});
   specs.push_back({"no_gradient_to_filter", kInt,
                    "Leave out the filter's gradient, as for a frozen layer.",
                    0});
@@ -113,12 +120,19 @@ std::vector<ArgSpec> ConvArgSpecs(ConvKind kind) {
   return specs;
 }
 
-StatusOr<Activation> ParseActivation(const Arguments& args,
-                                     const char* argument) {
-  const std::string name = args.String(argument);
-  if (const auto activation = FindActivation(ToLower(name))) return *activation;
-  return InvalidArgument("'", argument, "' is '", name, "'; expected one of ",
-                         StrJoin(kActivationNames, ", "));
+StatusOr<Activation> ParseActivation(const Arguments& args, const char* kind,
+                                     const char* alpha) {
+  const std::string name = args.String(kind);
+  const std::optional<Activation::Kind> found = FindActivation(ToLower(name));
+  if (!found) {
+    return InvalidArgument("'", kind, "' is '", name, "'; expected one of ",
+                           StrJoin(ActivationNames(), ", "));
+  }
+  if (!kActivations[*found].has_alpha) return Activation(*found);
+  const auto slope = static_cast<float>(args.Float(alpha));
+  if (std::isfinite(slope)) return Activation(*found, slope);
+  return InvalidArgument("'", alpha, "' is ", slope,
+                         "; expected a finite number");
 }
 
 StatusOr<ConvSettings> ParseConvSettings(const Arguments& args, ConvKind kind) {
@@ -129,7 +143,8 @@ StatusOr<ConvSettings> ParseConvSettings(const Arguments& args, ConvKind kind) {
     return InvalidArgument("'group' is ", settings.groups,
                            "; expected at least 1");
   }
-  PF_ASSIGN_OR_RETURN(settings.activation, ParseActivation(args, "activation"));
+  PF_ASSIGN_OR_RETURN(settings.activation,
+                      ParseActivation(args, "activation", "activation_alpha"));
   if (kind.gradient) PF_RETURN_IF_ERROR(ParseGradientSettings(args, settings));
   PF_ASSIGN_OR_RETURN(settings.policy, ParsePolicy(args));
   const int64_t state = args.Int("cudnn_state");

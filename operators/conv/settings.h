@@ -43,8 +43,12 @@ std::vector<ArgSpec> ConvArgSpecs(ConvKind kind);
 
 StatusOr<ConvSettings> ParseConvSettings(const Arguments& args, ConvKind kind);
 
-StatusOr<Activation> ParseActivation(const Arguments& args,
-                                     const char* argument);
+// LeakyRelu's.
+inline constexpr double kUsualAlpha = 0.01;
+
+// From the arguments with these two names.
+StatusOr<Activation> ParseActivation(const Arguments& args, const char* kind,
+                                     const char* alpha);
 
 }  // namespace portafilter
 

@@ -57,14 +57,13 @@ class FcOperator final : public Operator {
   }
 
   Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
-    return product_.Run(context, *inputs[0], *inputs[1], inputs[2], scratch_,
+    return product_.Run(context, *inputs[0], *inputs[1], inputs[2],
                         *outputs[0]);
   }
 
  private:
   Arguments args_;
   DenseProduct product_;
-  Tensor scratch_;
 };
 
 class FcGradientOperator final : public Operator {
@@ -91,13 +90,12 @@ class FcGradientOperator final : public Operator {
 
   Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
     const Tensor& dy = *inputs[2];
-    PF_RETURN_IF_ERROR(to_weights_.Run(context, dy, *inputs[0], nullptr,
-                                       scratch_, *outputs[0]));
+    PF_RETURN_IF_ERROR(
+        to_weights_.Run(context, dy, *inputs[0], nullptr, *outputs[0]));
     PF_RETURN_IF_ERROR(SumAxes(context, dy, {sizes_.samples, sizes_.units},
                                {1, sizes_.units}, scratch_, *outputs[1]));
     if (outputs.size() < 3) return OkStatus();
-    return to_input_.Run(context, dy, *inputs[1], nullptr, scratch_,
-                         *outputs[2]);
+    return to_input_.Run(context, dy, *inputs[1], nullptr, *outputs[2]);
   }
 
  private:

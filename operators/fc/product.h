@@ -2,12 +2,11 @@
 #ifndef PORTAFILTER_OPERATORS_FC_PRODUCT_H_
 #define PORTAFILTER_OPERATORS_FC_PRODUCT_H_
 
-#include <optional>
-
 #include "core/cuda/cublas_lt.h"
 #include "core/device.h"
 #include "core/status.h"
 #include "core/tensor.h"
+#include "operators/fc/gpu_product.h"
 
 namespace portafilter {
 
@@ -19,20 +18,17 @@ class DenseProduct {
   DenseProduct(const MatmulProblem& problem, bool allow_tf32)
       : problem_(problem), allow_tf32_(allow_tf32) {}
 
-  // `bias` is null unless the problem has one. `scratch` grows as needed.
+  // `bias` is null unless the problem has one.
   Status Run(const Context& context, const Tensor& a, const Tensor& b,
-             const Tensor* bias, Tensor& scratch, Tensor& c);
+             const Tensor* bias, Tensor& c);
 
  private:
-  Status Plan(int alignment);
   Status StartFromBias(const Context& context,
                        const MatmulOperands& operands) const;
 
   MatmulProblem problem_;
   bool allow_tf32_ = false;
-  std::optional<MatmulPlan> plan_;
-  int planned_alignment_ = 0;
-  bool plan_adds_bias_ = false;
+  GpuProduct on_gpu_;
 };
 
 }  // namespace portafilter

@@ -1,4 +1,7 @@
 // Each pass alone, against the net as it is written.
+#include <cmath>
+#include <iomanip>
+#include <numbers>
 #include <utility>
 
 #include "core/net.h"
@@ -217,6 +220,86 @@ TEST(FoldTest, LeavesAnAffineScaleThatWouldUnderflow) {
                              Bn("S", "Y") + tiny + tiny),
                       kFold),
             "Scale SpatialBN Scale Scale");
+}
+
+std::string Scalar(const std::string& name, double value) {
+  return Op(
+      "ConstantFill", "", name,
+      StrCat("shape=[1] value=", std::setprecision(9), std::showpoint, value));
+}
+
+std::string Scale(const std::string& input, const std::string& output,
+                  double by) {
+  return Op("Scale", input, output,
+            StrCat("scale=", std::setprecision(9), std::showpoint, by));
+}
+
+std::string Plus(const std::string& input, const std::string& output,
+                 double value) {
+  return Scalar(output + "_addend", value) +
+         Op("Add", input + "," + output + "_addend", output, "broadcast=1");
+}
+
+// The operators that are left of a Conv to A and `rest`, and its activation.
+std::string Fused(const std::string& rest) {
+  const SampleNet sample = Sample(Conv("X,W,b", "A") + rest);
+  const OptimizeOptions options = {.channels_last = false};
+  std::string found = Optimized(sample, options);
+  const auto result = OptimizeNet(BuiltinRegistry(), sample.Def(),
+                                  sample.Inputs(), {"X", "Z"}, options);
+  for (const Argument& arg : result->net.op(0).arg()) {
+    if (arg.name() == "activation") found += ":" + arg.s();
+  }
+  return found;
+}
+
+TEST(FuseTest, FindsAnActivationHoweverItIsSpelt) {
+  const Cases cases = {
+      {Op("Swish", "A", "Y"), "silu"},
+      {Op("Sigmoid", "A", "S") + Op("Mul", "A,S", "Y"), "silu"},
+      {Op("Add", "A,Z", "A") + Op("Sigmoid", "A", "S") + Op("Mul", "S,A", "Y"),
+       "silu"},
+      {Op("LeakyRelu", "A", "Y", "alpha=0.2"), "leaky_relu"},
+      {Op("LeakyRelu", "A", "Y"), "leaky_relu"},
+      {Op("Gelu", "A", "Y"), "gelu"},
+      {Scale("A", "B", 1 / std::sqrt(2)) + Op("Erf", "B", "B") +
+           Plus("B", "C", 1) + Scale("A", "H", 0.5) + Op("Mul", "H,C", "Y"),
+       "gelu"},
+      {Op("Gelu", "A", "Y", "fast_gelu=1"), "gelu_tanh"},
+      {Op("Mul", "A,A", "B") + Op("Mul", "B,A", "B") +
+           Scale("B", "B", 0.044715) + Op("Add", "A,B", "B") +
+           Scale("B", "B", std::sqrt(2 / std::numbers::pi)) +
+           Op("Tanh", "B", "B") + Plus("B", "C", 1) + Op("Mul", "A,C", "C") +
+           Scale("C", "Y", 0.5),
+       "gelu_tanh"},
+      {Op("HardSwish", "A", "Y"), "hardswish"},
+      {Op("HardSigmoid", "A", "S", "alpha=0.16666667") + Op("Mul", "A,S", "Y"),
+       "hardswish"},
+      {Plus("A", "B", 3) + Op("Clip", "B", "B", "min=0.0 max=6.0") +
+           Op("Mul", "A,B", "B") + Scale("B", "Y", 1.0 / 6),
+       "hardswish"},
+      {Op("Relu", "A", "B") + Op("Clip", "B", "Y", "max=6.0"), "relu6"}};
+  for (const auto& [rest, activation] : cases) {
+    EXPECT_EQ(Fused(rest), "Conv:" + activation) << rest;
+  }
+}
+
+TEST(FuseTest, LeavesWhatIsOnlyLikeAnActivation) {
+  const std::string silu = Op("Sigmoid", "A", "S") + Op("Mul", "A,S", "Y");
+  const std::string both = "external_output: ['Y', 'T']";
+  const Cases cases = {
+      {Scale("A", "B", 1.702) + Op("Sigmoid", "B", "S") + Op("Mul", "A,S", "Y"),
+       "Conv Scale Sigmoid Mul"},
+      {Op("HardSigmoid", "A", "S") + Op("Mul", "A,S", "Y"),
+       "Conv HardSigmoid Mul"},
+      {Op("Sigmoid", "A", "S") + Op("Mul", "Z,S", "Y"), "Conv Mul:sigmoid"},
+      {Op("Relu", "A", "B") + Op("Clip", "B", "Y", "max=1e30"),
+       "Conv Clip:relu"},
+      {Op("Relu", "A", "B") + Scale("B", "Y", 1.00001), "Conv Scale:relu"},
+      {silu + Op("Tanh", "S", "T") + both, "Conv Sigmoid Mul Tanh"},
+      {silu + Op("Tanh", "A", "T") + both, "Conv Sigmoid Mul Tanh"},
+      {silu + "external_output: ['Y', 'S']", "Conv Sigmoid Mul"}};
+  for (const auto& [rest, left] : cases) EXPECT_EQ(Fused(rest), left) << rest;
 }
 
 TEST(FuseTest, FusesResidualsAndActivations) {

@@ -296,6 +296,7 @@ TEST(CompiledNetTest, KeepsFewPrograms) {
 TEST(CompiledNetTest, ThreadsShareItAtShapesOfTheirOwn) {
   const auto net = Compile(BuiltinRegistry(), Residual(), {});
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int64_t thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&, thread] {
       Session session(net);

@@ -104,10 +104,11 @@ TEST_P(HostGpuTest, AThreadsWholeLifeSparesAnotherThreadsCapture) {
                           7654321 + hosts_memory, " }")));
         EXPECT_OK(layer.Run(op, stream.get()));
       }
-      ASSERT_OK_AND_ASSIGN(const auto fc,
-                           MakeOp("type: 'FC' input: ['X', 'W', 'b'] output: 'Y'"));
-      EXPECT_OK(Run(fc, {row.view(), matrix.view(), bias.view()}, {product.view()},
-                    stream.get()));
+      ASSERT_OK_AND_ASSIGN(
+          const auto fc,
+          MakeOp("type: 'FC' input: ['X', 'W', 'b'] output: 'Y'"));
+      EXPECT_OK(Run(fc, {row.view(), matrix.view(), bias.view()},
+                    {product.view()}, stream.get()));
     };
     EXPECT_OK(CaptureGraph(
         captured.get(),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace portafilter {
 namespace {
@@ -105,15 +106,24 @@ void ApplyActivation(Activation activation, const std::vector<size_t>& indices,
   for (const size_t i : indices) {
     const double z = out.values[i];
     const double sigmoid = 1 / (1 + std::exp(-z));
-    const double results[] = {z,
-                              z < 0 ? 0 : z,
-                              std::clamp(z, 0.0, 6.0),
-                              sigmoid,
-                              std::tanh(z),
-                              z * sigmoid,
-                              std::exp(z) / total,
-                              z - std::log(total)};
-    out.values[i] = results[static_cast<int>(activation)];
+    const double results[] = {
+        z,
+        z < 0 ? 0 : z,
+        std::clamp(z, 0.0, 6.0),
+        sigmoid,
+        std::tanh(z),
+        z * sigmoid,
+        std::max(z, 0.0) + activation.alpha * std::min(z, 0.0),
+        z * std::erfc(-z / std::numbers::sqrt2) / 2,
+        z *
+            (1 + std::tanh(std::sqrt(2 / std::numbers::pi) *
+                           (z + 0.044715 * z * z * z))) /
+            2,
+        z * std::clamp(z + 3, 0.0, 6.0) / 6,
+        std::exp(z) / total,
+        z - std::log(total)};
+    static_assert(std::size(results) == kActivations.size());
+    out.values[i] = results[activation.kind];
     if (!IsPointwise(activation)) out.sizes[i] += largest_size;
     if (!IsClamp(activation)) out.sizes[i] += std::abs(out.values[i]);
   }
@@ -132,6 +142,33 @@ void ApplyEpilogue(const ConvProblem& problem, const ConvInputs& in,
   ForEachPosition(problem, problem.writes, [&](const auto& indices) {
     ApplyActivation(problem.activation, indices, out);
   });
+}
+
+ConvSteps RandomSteps(Random& random,
+                      std::initializer_list<ConvStep::Kind> kinds) {
+  ConvSteps steps;
+  for (int64_t i = random.OneIn(2) ? random.Between(1, kMostSteps) : 0;
+       i-- > 0;) {
+    steps[i].kind = random.Pick(kinds);
+    if (steps[i].has_operand()) continue;
+    do {
+      steps[i].activation = RandomActivation(random);
+    } while (!IsPointwise(steps[i].activation));
+  }
+  return steps;
+}
+
+// The axes in any order, with gaps.
+TensorAxes RandomStrides(Random& random, const TensorAxes& sizes) {
+  std::vector<int> axes = {0, 1, 2, 3, 4};
+  TensorAxes strides = {};
+  for (int64_t span = 1; !axes.empty();) {
+    const auto axis = axes.begin() + random.Between(0, std::ssize(axes) - 1);
+    strides[*axis] = span + random.Pick({0, 0, 3});
+    span = strides[*axis] * sizes[*axis];
+    axes.erase(axis);
+  }
+  return strides;
 }
 
 }  // namespace
@@ -221,6 +258,17 @@ ConvAxis MakeAxis(int64_t in, int64_t kernel, int64_t stride, int64_t dilation,
           head};
 }
 
+Activation RandomActivation(Random& random) {
+  const auto kind = static_cast<Activation::Kind>(
+      random.Between(1, std::ssize(kActivations) - 1));
+  return {kind, kActivations[kind].has_alpha ? random.Pick({0.25F, -0.5F}) : 0};
+}
+
+std::string ActivationArguments(Activation activation) {
+  return StrCat(" activation=", FactsOf(activation).name,
+                " activation_alpha=", std::showpoint, activation.alpha);
+}
+
 void RandomizePasses(Random& random, ConvProblem& problem) {
   problem = {problem.geometry, problem.type, problem.order, problem.alignment};
   const bool transposed = random.OneIn(2);
@@ -229,7 +277,7 @@ void RandomizePasses(Random& random, ConvProblem& problem) {
     problem.bias = !random.OneIn(3);
     problem.residual = random.OneIn(5);
     if (random.OneIn(3)) {
-      problem.activation = static_cast<Activation>(random.Between(1, 7));
+      problem.activation = RandomActivation(random);
     }
     return;
   }
@@ -267,6 +315,29 @@ ConvProblem RandomProblem(Random& random) {
                             unequal ? random.Between(-1, 3) : head);
   }
   RandomizePasses(random, problem);
+  return problem;
+}
+
+ConvProblem RandomOpenProblem(Random& random) {
+  ConvProblem problem = RandomProblem(random);
+  while (problem.is_plain()) {
+    if (problem.has_data_pass() && problem.pass_count() == 1) {
+      problem.before = RandomSteps(
+          random, {ConvStep::kScale, ConvStep::kShift, ConvStep::kActivate});
+      problem.after =
+          RandomSteps(random, {ConvStep::kScale, ConvStep::kShift,
+                               ConvStep::kAdd, ConvStep::kActivate});
+      problem.statistics = random.OneIn(3);
+    }
+    for (const ConvTensor tensor : problem.tensors()) {
+      if (tensor == ConvTensor::kStatistics) continue;
+      TensorForm& form = problem.form(tensor);
+      if (random.OneIn(8)) form.type = kFloatTypes[random.Between(0, 3)];
+      if (random.OneIn(5)) {
+        form.strides = RandomStrides(random, problem.ViewOf(tensor).sizes());
+      }
+    }
+  }
   return problem;
 }
 

@@ -53,6 +53,15 @@ void RandomizePasses(Random& random, ConvProblem& problem);
 // A small problem of any rank, order, type, grouping, padding and alignment.
 ConvProblem RandomProblem(Random& random);
 
+// The same with steps, statistics, or other types and strides.
+ConvProblem RandomOpenProblem(Random& random);
+
+// Any but the identity.
+Activation RandomActivation(Random& random);
+
+// Conv's, for Op.
+std::string ActivationArguments(Activation activation);
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_TESTS_SUPPORT_CONV_REFERENCE_H_

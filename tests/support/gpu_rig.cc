@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "operators/conv/gpu_conv.h"
+#include "operators/conv/verify/gpu_lab.h"
 #include "tests/support/devices.h"
 #include "tests/support/solver_rig.h"
 
@@ -28,9 +29,11 @@ StatusOr<ConvPlan> PlanInner(const ConvRequest& request) {
   } else {
     inner.policy.nesting = Nesting::kInRewrite;
   }
-  StatusOr<ChosenPlan> chosen = GpuSelector().planner().ByRule(inner);
+  // Selection checks it, so that a faulty engine is not blamed on the rewrite.
+  GpuLab lab({Device::Cuda()});
+  StatusOr<Selection> chosen = GpuSelector().Select(inner, lab);
   // Selection would drop the rewrite. Its own kernels can still be tested.
-  if (!chosen.ok()) chosen = GpuSelector().planner().ByRule(request);
+  if (!chosen.ok()) chosen = GpuSelector().Select(request, lab);
   if (!chosen.ok()) return chosen.status();
   return chosen->plan;
 }

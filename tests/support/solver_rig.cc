@@ -118,7 +118,8 @@ std::vector<Case> MakeCases(const ConvProblem& problem, uint64_t seed) {
 
 // The output, dW and db.
 StatusOr<std::vector<Values>> RunPlan(const ConvRequest& request,
-                                      const ConvPlan& plan, const Case& test) {
+                                      const ConvPlan& plan, const Case& test,
+                                      bool packs_first = false) {
   const ConvProblem& problem = request.problem;
   const ConvInputs& in = test.inputs;
   const Values none;
@@ -142,10 +143,21 @@ StatusOr<std::vector<Values>> RunPlan(const ConvRequest& request,
   PF_ASSIGN_OR_RETURN(
       const Placed workspace,
       Placed::Create(plan.workspace_bytes, kWorkspaceAlignment));
-  PF_RETURN_IF_ERROR(plan.run(
-      {placed[0].data(), placed[1].data(), placed[2].data(), placed[3].data(),
-       placed[4].data(), placed[5].data(), placed[6].data(), placed[7].data()},
-      {nullptr, request.cudnn, workspace.data()}));
+  const ConvBuffers buffers = {
+      placed[0].data(), placed[1].data(), placed[2].data(), placed[3].data(),
+      placed[4].data(), placed[5].data(), placed[6].data(), placed[7].data()};
+  PF_ASSIGN_OR_RETURN(const Placed packed,
+                      Placed::Create(plan.packed_bytes, kWorkspaceAlignment));
+  if (packs_first) {
+    PF_RETURN_IF_ERROR(plan.pack(buffers, packed.data(), nullptr));
+    // The plan has no more use for the filter itself.
+    PF_RETURN_IF_ERROR(placed[1].Write(problem.type, Values(in.w.size(), NAN)));
+  }
+  PF_RETURN_IF_ERROR(
+      plan.run(buffers, {nullptr, request.cudnn, workspace.data(),
+                         packs_first ? packed.data() : nullptr}));
+  PF_RETURN_IF_ERROR(
+      packed.Read(DataType::kUint8).status().WithContext("the packed filter"));
   PF_RETURN_IF_ERROR(
       workspace.Read(DataType::kUint8).status().WithContext("the workspace"));
   std::vector<Values> results;
@@ -159,7 +171,9 @@ StatusOr<std::vector<Values>> RunPlan(const ConvRequest& request,
 Status CheckCase(const ConvRequest& request, const ConvPlan& plan,
                  const Case& test, bool may_spread_nan) {
   const ConvProblem& problem = request.problem;
-  PF_ASSIGN_OR_RETURN(const auto results, RunPlan(request, plan, test));
+  // This case also packs the filter beforehand, as if it were constant.
+  PF_ASSIGN_OR_RETURN(const auto results,
+                      RunPlan(request, plan, test, plan.pack && test.has_nan));
   const std::pair<const char*, const Expected*> expected[] = {
       {"the output", &test.expected.out},
       {"dW", &test.expected.dw},
@@ -184,7 +198,8 @@ Status CheckCase(const ConvRequest& request, const ConvPlan& plan,
     }
   }
   if (request.policy.deterministic && !test.has_nan && !rig::IsEmulated()) {
-    PF_ASSIGN_OR_RETURN(const auto again, RunPlan(request, plan, test));
+    PF_ASSIGN_OR_RETURN(const auto again,
+                        RunPlan(request, plan, test, plan.pack != nullptr));
     if (again != results) return InternalError("a second run gave other bits");
   }
   return OkStatus();

@@ -138,7 +138,7 @@ TEST_F(UserFilesTest, OneMessageListsEveryMissingOperator) {
 
 TEST_F(UserFilesTest, HintsAtASlipButNeverAtAnotherOperator) {
   for (const char* type : {"Sub", "SubGradient", "And", "Elu", "EluGradient",
-                           "Gelu", "Tan", "MinPool", "ResizeNearest3D"}) {
+                           "Selu", "Tan", "MinPool", "ResizeNearest3D"}) {
     EXPECT_EQ(Portafilter(StrCat("ops ", type)).err,
               StrCat("portafilter: unknown operator type '", type, "'\n"));
   }

@@ -23,6 +23,24 @@ void Jitter(Projection::Values& values, std::mt19937_64& random) {
   }
 }
 
+// Takes out the fills that first give a blob a value. Such a blob is then an
+// input, and keeps its name even if a later operator overwrites it.
+NetDef TakeFirstFills(NetDef& net) {
+  NetDef fills;
+  NetDef rest;
+  std::set<std::string> met;
+  for (const OperatorDef& op : net.op()) {
+    bool is_first_fill = op.input().empty();
+    met.insert(op.input().begin(), op.input().end());
+    for (const std::string& blob : op.output()) {
+      is_first_fill &= met.insert(blob).second;
+    }
+    *(is_first_fill ? fills : rest).add_op() = op;
+  }
+  net.mutable_op()->Swap(rest.mutable_op());
+  return fills;
+}
+
 }  // namespace
 
 double RootMeanSquare(const Projection::Values& values) {
@@ -58,8 +76,9 @@ Status Projection::Adopt(const std::string& blob, const Tensor& tensor,
 
 Status Projection::RunForward(const NetDef& net, const Workspace& inputs,
                               std::mt19937_64& random) {
-  PF_ASSIGN_OR_RETURN(const NetDef whole, WithoutOverwrites(registry_, net));
-  NetDef fills;
+  NetDef whole = net;
+  NetDef fills = TakeFirstFills(whole);
+  PF_ASSIGN_OR_RETURN(whole, WithoutOverwrites(registry_, whole));
   for (const OperatorDef& op : whole.op()) {
     *(op.input().empty() ? fills : forward_).add_op() = op;
   }

@@ -11,6 +11,7 @@ import resource
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 SIZES = (2_000, 20_000)
 COMMANDS = {
@@ -39,7 +40,8 @@ def write_zeros(path: Path, shapes: dict[str, list[int]]) -> None:
 
 def write_net(folder: Path, operators: int) -> None:
     """Residual blocks that work in place, each with weights of its own."""
-    lines, weights, x = [], {}, "x"
+    weights: dict[str, Any] = {}
+    lines, x = [], "x"
     for i in range(operators // 4):
         y, w, b = f"y{i}", f"w{i}", f"b{i}"
         weights |= {w: [4, 1, 1, 1], b: [4]}

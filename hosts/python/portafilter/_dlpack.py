@@ -7,6 +7,7 @@ import numpy as np
 
 from portafilter import _capi
 
+ARRAYS = (np.ndarray, np.generic)
 _CODES = {"i": _capi.INT, "u": _capi.UINT, "f": _capi.FLOAT, "b": _capi.BOOL}
 _LEGACY_DEFAULT_STREAM = 1
 
@@ -61,7 +62,7 @@ def _borrow_array(array: Any) -> tuple[_capi.View, object]:
 
 def borrow(tensor: Any) -> tuple[_capi.View, object]:
     """A view for the default stream, which is good while both results live."""
-    if isinstance(tensor, np.ndarray | np.generic):
+    if isinstance(tensor, ARRAYS):
         return _borrow_array(np.asarray(tensor))
     if not hasattr(tensor, "__dlpack__"):
         raise TypeError(

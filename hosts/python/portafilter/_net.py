@@ -7,11 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from portafilter import _capi, _dlpack, _process
 from portafilter._capi import library, runtime
-from portafilter._tensor import Tensor, to_numpy
+from portafilter._tensor import Tensor, borrow, to_numpy
 
 NetSource = str | os.PathLike[str] | bytes
 OpArgs = Mapping[str, bool | int | float | str | list[int] | tuple[int, ...]]
@@ -49,9 +47,13 @@ def _borrow_all(
     tensors: Mapping[str, Any],
 ) -> "tuple[c.Array[_capi.NamedView], object]":
     """The views are good while both results live."""
-    borrowed = {name: _dlpack.borrow(tensor) for name, tensor in tensors.items()}
-    views = [_capi.NamedView(_capi.encode(k), v) for k, (v, _) in borrowed.items()]
-    return (_capi.NamedView * len(views))(*views), borrowed
+    views = (_capi.NamedView * len(tensors))()
+    owners = []
+    for named, (name, tensor) in zip(views, tensors.items(), strict=True):
+        view, owner = borrow(tensor)
+        named.name, named.view = _capi.encode(name), view
+        owners.append((view, owner))
+    return views, owners
 
 
 class _Session:
@@ -164,12 +166,13 @@ class Net:
             raise TypeError(f"inputs go by name, as in run({{{example!r}: x}})")
         tensors = dict(inputs or {}, **named)
         views, _owners = _borrow_all(tensors)
-        arrays = all(isinstance(t, np.ndarray | np.generic) for t in tensors.values())
-        outputs = {}
         session = self._session()
         with session.lock:
             try:
                 library.pf_session_run(session.handle, views, len(views), None)
+                # From here on, the host works while the GPU does.
+                arrays = all(isinstance(t, _dlpack.ARRAYS) for t in tensors.values())
+                outputs = {}
                 for name in self._outputs:
                     view = _capi.View()
                     library.pf_session_output(session.handle, _capi.encode(name), view)

@@ -87,3 +87,10 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"<portafilter.Tensor {self.dtype} {list(self.shape)} on {self.device}>"
+
+
+def borrow(tensor: Any) -> tuple[_capi.View, object]:
+    """As `_dlpack.borrow`, but a Tensor of ours needs no capsule."""
+    if isinstance(tensor, Tensor):
+        return tensor._view, tensor
+    return _dlpack.borrow(tensor)

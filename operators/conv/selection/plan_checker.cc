@@ -89,7 +89,9 @@ class PlanChecker::Inspection {
     return [checker = &checker_, outdated = outdated_,
             request = std::move(request),
             current = std::make_shared<ChosenPlan>(chosen)](
-               const ConvBuffers& buffers, const ConvLaunch& launch) -> Status {
+               const ConvBuffers& buffers, ConvLaunch launch) -> Status {
+      // What was packed is for the first plan.
+      if (*outdated) launch.packed = nullptr;
       Status status = current->plan.run(buffers, launch);
       if (status.code() != StatusCode::kUnsupported) return status;
       *outdated = true;
@@ -98,7 +100,7 @@ class PlanChecker::Inspection {
       PF_ASSIGN_OR_RETURN(*current,
                           Inspection(*checker, nullptr)
                               .MakeByParts(request, &ConvPlanner::ByRule));
-      return current->plan.run(buffers, launch);
+      return current->plan.run(buffers, launch.After(0));
     };
   }
 

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "operators/conv/selection/rule.h"
+
 namespace portafilter {
 namespace {
 
 using Role = ConvSolver::Role;
 
-// Derives the inner requests, and notes what was chosen for them.
+// Notes what was chosen for the inner problems.
 class RecordingInnerPlanner final : public InnerPlanner {
  public:
   RecordingInnerPlanner(const ConvSolver& solver, const ConvRequest& outer,
@@ -17,19 +19,8 @@ class RecordingInnerPlanner final : public InnerPlanner {
 
   StatusOr<ConvPlan> Plan(const ConvProblem& problem,
                           size_t reserved) override {
-    ConvRequest request = outer_;
-    ConvPolicy& policy = request.policy;
-    PF_RETURN_IF_ERROR(policy.CheckWorkspace(reserved));
-    if (policy.workspace_limit != kNoLimit) {
-      policy.workspace_limit -= std::min(reserved, policy.workspace_limit);
-    }
-    if (policy.solver == solver_.name()) policy.solver.clear();
-    if (solver_.role() == Role::kRewrite) policy.nesting = Nesting::kInRewrite;
-    if (solver_.role() == Role::kBatchSplit) {
-      policy.nesting = Nesting::kInBatchSplit;
-    }
-    request.problem = problem;
-    policy = policy.For(problem);
+    PF_ASSIGN_OR_RETURN(const ConvRequest request,
+                        InnerRequest(solver_, outer_, problem, reserved));
     PF_ASSIGN_OR_RETURN(ChosenPlan chosen, source_(request));
     choices_.push_back(std::move(chosen.choice));
     return std::move(chosen.plan);
@@ -48,8 +39,9 @@ Status CheckAllowed(const ConvSolver& solver, const ConvRequest& request) {
   const ConvPolicy& policy = request.policy;
   const Role role = solver.role();
   if (request.problem.geometry.empty()) {
-    return role == Role::kLastResort ? OkStatus()
-                                     : Unsupported("a tensor is empty");
+    return role == Role::kLastResort || !request.problem.is_plain()
+               ? OkStatus()
+               : Unsupported("a tensor is empty");
   }
   if (role == Role::kAdapter) return OkStatus();
   if (policy.forces_algorithm() != (role == Role::kForced)) {
@@ -67,6 +59,25 @@ Status CheckAllowed(const ConvSolver& solver, const ConvRequest& request) {
 }
 
 }  // namespace
+
+StatusOr<ConvRequest> InnerRequest(const ConvSolver& solver,
+                                   ConvRequest request,
+                                   const ConvProblem& problem,
+                                   size_t reserved) {
+  ConvPolicy& policy = request.policy;
+  PF_RETURN_IF_ERROR(policy.CheckWorkspace(reserved));
+  if (policy.workspace_limit != kNoLimit) {
+    policy.workspace_limit -= std::min(reserved, policy.workspace_limit);
+  }
+  if (policy.solver == solver.name()) policy.solver.clear();
+  if (solver.role() == Role::kRewrite) policy.nesting = Nesting::kInRewrite;
+  if (solver.role() == Role::kBatchSplit) {
+    policy.nesting = Nesting::kInBatchSplit;
+  }
+  request.problem = problem;
+  policy = policy.For(problem);
+  return request;
+}
 
 StatusOr<const ConvSolver*> ConvPlanner::Find(const std::string& name) const {
   std::vector<std::string_view> names;
@@ -112,83 +123,10 @@ StatusOr<ChosenPlan> ConvPlanner::Build(const ConvSolver& solver,
   return chosen;
 }
 
-// `failure` is the last candidate's, if there was one.
-Status ConvPlanner::ExplainRefusal(const ConvRequest& request,
-                                   const Status& failure) const {
-  if (!failure.ok()) return failure;
-  const std::string& name = request.policy.solver;
-  if (name.empty()) return Unsupported("no solver takes it");
-  PF_ASSIGN_OR_RETURN(const ConvSolver* solver, Find(name));
-  const Status eligible = CheckEligible(*solver, request);
-  return Unsupported(
-      "the forced solver '", name, "' does not take ", request.problem, ": ",
-      eligible.ok() ? "it has no candidate" : eligible.message());
-}
-
-// A rewrite takes all passes and the epilogue at once, so the rule meets it
-// before it has asked the kernels that take them one by one.
-bool ConvPlanner::EarlierKernelsPrefer(const ConvSolver& rewrite,
-                                       ConvRequest request) const {
-  const ConvProblem whole = request.problem.WithoutEpilogue();
-  const auto is_preferred = [&](const ConvProblem& pass) {
-    request.problem = pass;
-    for (const ConvSolver* solver : solvers_) {
-      if (solver == &rewrite) break;
-      if (solver->role() != Role::kKernel ||
-          !CheckEligible(*solver, request).ok()) {
-        continue;
-      }
-      const auto candidates = solver->Candidates(request);
-      if (candidates.ok() &&
-          std::ranges::any_of(*candidates, &Candidate::preferred)) {
-        return true;
-      }
-    }
-    return false;
-  };
-  // A bare pass has been past those kernels already, and they did not build.
-  return (whole != request.problem || whole.pass_count() > 1) &&
-         (!whole.has_data_pass() || is_preferred(whole.OnlyDataPass())) &&
-         (!whole.wgrad || is_preferred(whole.OnlyFilterGradient()));
-}
-
 StatusOr<ChosenPlan> ConvPlanner::ByRule(ConvRequest request) const {
   // Solvers offer a search candidates that are safe only once verified.
   request.policy.search = false;
-  const InnerSource by_rule = [&](const ConvRequest& inner) {
-    return ByRule(inner);
-  };
-  Status failure;
-  // Running out of memory must not change a deterministic choice.
-  const auto is_final = [&](const StatusOr<ChosenPlan>& built) {
-    if (!built.ok()) failure = built.status();
-    return built.ok() || (request.policy.deterministic &&
-                          failure.code() == StatusCode::kOutOfMemory);
-  };
-  for (const SolverList& tier : Tiers(request)) {
-    std::vector<std::pair<const ConvSolver*, std::string>> others;
-    for (const ConvSolver* solver : tier) {
-      const auto candidates = solver->Candidates(request);
-      if (!candidates.ok()) {
-        if (is_final(candidates.status())) return failure;
-        continue;
-      }
-      for (const Candidate& candidate : *candidates) {
-        if (!candidate.preferred ||
-            (IsRewrite(*solver) && EarlierKernelsPrefer(*solver, request))) {
-          others.emplace_back(solver, candidate.config);
-          continue;
-        }
-        auto built = Build(*solver, request, candidate.config, by_rule);
-        if (is_final(built)) return built;
-      }
-    }
-    for (const auto& [solver, config] : others) {
-      auto built = Build(*solver, request, config, by_rule);
-      if (is_final(built)) return built;
-    }
-  }
-  return ExplainRefusal(request, failure);
+  return Rule(*this).Choose(request);
 }
 
 StatusOr<ChosenPlan> ConvPlanner::Replay(const ConvRequest& request,

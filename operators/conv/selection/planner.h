@@ -20,6 +20,12 @@ inline bool IsRewrite(const ConvSolver& solver) {
          solver.role() == ConvSolver::Role::kBatchSplit;
 }
 
+// What is asked for an inner problem of `solver`, which keeps `reserved` bytes
+// of the workspace limit.
+StatusOr<ConvRequest> InnerRequest(const ConvSolver& solver,
+                                   ConvRequest request,
+                                   const ConvProblem& problem, size_t reserved);
+
 // Immutable; any thread may call it.
 class ConvPlanner {
  public:
@@ -51,7 +57,7 @@ class ConvPlanner {
                              const std::string& config,
                              const InnerSource& source) const;
 
-  // The first preferred candidate that builds, else the first of any that does.
+  // Of the candidates that build, the one with the least estimated time.
   StatusOr<ChosenPlan> ByRule(ConvRequest request) const;
 
   // Builds a stored choice again, checking it as if it were new.
@@ -59,11 +65,6 @@ class ConvPlanner {
                               const ConvChoice& choice) const;
 
  private:
-  bool EarlierKernelsPrefer(const ConvSolver& rewrite,
-                            ConvRequest request) const;
-  Status ExplainRefusal(const ConvRequest& request,
-                        const Status& failure) const;
-
   SolverList solvers_;
   Inspector inspector_;
 };

@@ -289,7 +289,10 @@ double SearchBudgetSeconds(const ConvProblem& problem) {
 }
 
 std::string KeyOf(const ConvRequest& request) {
-  return StrCat(request.problem, " | ", ToString(request.policy), " | ",
+  // Plans are timed with their packing, so one winner serves both.
+  ConvProblem problem = request.problem;
+  problem.constant_filter = false;
+  return StrCat(problem, " | ", ToString(request.policy), " | ",
                 request.gpu.name, " sm_", request.gpu.compute_capability, " x",
                 request.gpu.multiprocessors, " | cuDNN ",
                 FormatCudnnVersion(request.cudnn_version));

@@ -15,10 +15,11 @@ void MakeRoom(ConvSearch::Winners& winners) {
 }  // namespace
 
 ConvSelector::ConvSelector(SolverList solvers, std::string tuning_file_path,
-                           bool checks_plans)
+                           bool checks_plans, Revision revision)
     : planner_(std::move(solvers)),
       checker_(planner_, checks_plans),
-      file_(std::move(tuning_file_path)) {}
+      file_(std::move(tuning_file_path)),
+      revision_(std::move(revision)) {}
 
 Status ConvSelector::Normalize(ConvRequest& request) const {
   if (!request.policy.solver.empty()) {
@@ -28,14 +29,20 @@ Status ConvSelector::Normalize(ConvRequest& request) const {
   return OkStatus();
 }
 
-std::optional<ConvChoice> ConvSelector::FindWinner(const std::string& key) {
+// An older winner is still a good guess, but new kernels may now beat it.
+std::optional<ConvChoice> ConvSelector::FindWinner(const std::string& key,
+                                                   bool searches) {
   {
     const std::lock_guard lock(winners_mutex_);
     if (const auto found = winners_.find(key); found != winners_.end()) {
       return found->second;
     }
   }
-  return file_.Find(key);
+  const std::optional<Winner> stored = file_.Find(key);
+  if (!stored || (searches && stored->timed_on != revision_())) {
+    return std::nullopt;
+  }
+  return stored->choice;
 }
 
 StatusOr<Selection> ConvSelector::ByRule(const ConvRequest& request,
@@ -50,7 +57,8 @@ std::optional<Selection> ConvSelector::RecallUnlimited(
     const ConvRequest& request, ConvLab& lab) {
   ConvRequest unlimited = request;
   unlimited.policy.workspace_limit = kNoLimit;
-  const std::optional<ConvChoice> choice = FindWinner(KeyOf(unlimited));
+  const std::optional<ConvChoice> choice =
+      FindWinner(KeyOf(unlimited), /*searches=*/false);
   if (!choice) return std::nullopt;
   auto checked = checker_.Make(
       request,
@@ -65,7 +73,8 @@ std::optional<Selection> ConvSelector::RecallUnlimited(
 std::optional<Selection> ConvSelector::Recall(const ConvRequest& request,
                                               const std::string& key,
                                               ConvLab& lab) {
-  const std::optional<ConvChoice> choice = FindWinner(key);
+  const std::optional<ConvChoice> choice =
+      FindWinner(key, request.policy.search);
   if (!choice) return std::nullopt;
   bool builds = false;
   auto checked = checker_.Make(
@@ -100,7 +109,7 @@ StatusOr<Selection> ConvSelector::Search(const ConvRequest& request,
       checker_.verdicts().Find(request, chosen);
   if (!verdict || !verdict->ok()) return ByRule(request, lab);
   if (!search.ran_short_of_memory()) {
-    file_.Store(key, chosen.choice);
+    file_.Store(key, {chosen.choice, revision_()});
     const std::lock_guard lock(winners_mutex_);
     MakeRoom(winners_);
     winners_[key] = chosen.choice;

@@ -2,6 +2,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SELECTION_SELECTOR_H_
 #define PORTAFILTER_OPERATORS_CONV_SELECTION_SELECTOR_H_
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -25,8 +26,14 @@ struct Selection : CheckedPlan {
 // that it builds.
 class ConvSelector {
  public:
-  ConvSelector(SolverList solvers, std::string tuning_file_path,
-               bool checks_plans = true);
+  // Names the code whose times a search compares. It may load libraries, so it
+  // is called only under a policy that searches.
+  using Revision = std::function<std::string()>;
+
+  ConvSelector(
+      SolverList solvers, std::string tuning_file_path,
+      bool checks_plans = true,
+      Revision revision = [] { return std::string(); });
 
   // `lab` is used to check a plan that has no verdict yet, and for a search.
   StatusOr<Selection> Select(ConvRequest request, ConvLab& lab);
@@ -39,7 +46,7 @@ class ConvSelector {
 
  private:
   Status Normalize(ConvRequest& request) const;
-  std::optional<ConvChoice> FindWinner(const std::string& key);
+  std::optional<ConvChoice> FindWinner(const std::string& key, bool searches);
   StatusOr<Selection> ByRule(const ConvRequest& request, ConvLab& lab);
   std::optional<Selection> Recall(const ConvRequest& request,
                                   const std::string& key, ConvLab& lab);
@@ -51,6 +58,7 @@ class ConvSelector {
   const ConvPlanner planner_;
   PlanChecker checker_;
   TuningFile file_;
+  const Revision revision_;
 
   std::mutex winners_mutex_;
   ConvSearch::Winners winners_;

@@ -98,7 +98,7 @@ StatusOr<std::shared_ptr<void>> Lock(const std::string& path) {
 }
 
 Status Merge(const std::string& path, const std::string& key,
-             const ConvChoice& choice, int max_records) {
+             const Winner& winner, int max_records) {
   namespace fs = std::filesystem;
   std::error_code ignored;  // Locking reports a folder that could not be made.
   fs::create_directories(fs::path(path).parent_path(), ignored);
@@ -126,7 +126,8 @@ Status Merge(const std::string& path, const std::string& key,
                [&](const TuningRecord& old) { return old.key() == key; });
   TuningRecord& record = *file->add_records();
   record.set_key(key);
-  ToProto(choice, *record.mutable_choice());
+  ToProto(winner.choice, *record.mutable_choice());
+  record.set_timed_on(winner.timed_on);
   record.set_checksum(Checksum(record));
   file->mutable_records()->DeleteSubrange(
       0, std::max(0, file->records_size() - max_records));
@@ -147,7 +148,7 @@ std::string DefaultTuningFilePath() {
   return home == nullptr ? "" : StrCat(home, "/.cache/portafilter/tuning.pb");
 }
 
-std::optional<ConvChoice> TuningFile::Find(const std::string& key) {
+std::optional<Winner> TuningFile::Find(const std::string& key) {
   struct stat info = {};
   if (path_.empty() || stat(path_.c_str(), &info) != 0) return std::nullopt;
   const Stamp stamp = {info.st_ino, info.st_size, info.st_ctim.tv_sec,
@@ -162,7 +163,7 @@ std::optional<ConvChoice> TuningFile::Find(const std::string& key) {
       return std::nullopt;
     }
     for (const TuningRecord& record : file->records()) {
-      records_[record.key()] = FromProto(record.choice());
+      records_[record.key()] = {FromProto(record.choice()), record.timed_on()};
     }
   }
   const auto found = records_.find(key);
@@ -170,9 +171,9 @@ std::optional<ConvChoice> TuningFile::Find(const std::string& key) {
   return found->second;
 }
 
-void TuningFile::Store(const std::string& key, const ConvChoice& choice) {
+void TuningFile::Store(const std::string& key, const Winner& winner) {
   if (path_.empty()) return;
-  const Status status = Merge(path_, key, choice, max_records_);
+  const Status status = Merge(path_, key, winner, max_records_);
   if (!status.ok()) {
     WarnOnce(StrCat("cannot update the tuning file ", path_, ": ", status));
   }

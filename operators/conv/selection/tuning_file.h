@@ -17,6 +17,11 @@ namespace portafilter {
 // variable is `off` or empty, or there is no such folder.
 std::string DefaultTuningFilePath();
 
+struct Winner {
+  ConvChoice choice;
+  std::string timed_on;  // As in tuning.proto.
+};
+
 // Any thread may call it, and processes may share a file. Trouble with the file
 // costs a warning and nothing else.
 class TuningFile {
@@ -29,9 +34,9 @@ class TuningFile {
       : path_(std::move(path)), max_records_(max_records) {}
 
   // Sees what other processes have stored since the last call.
-  std::optional<ConvChoice> Find(const std::string& key);
+  std::optional<Winner> Find(const std::string& key);
 
-  void Store(const std::string& key, const ConvChoice& choice);
+  void Store(const std::string& key, const Winner& winner);
 
  private:
   // Inode, size and time of change: a new version of the file differs in one.
@@ -41,7 +46,7 @@ class TuningFile {
   const int max_records_;
   std::mutex mutex_;
   Stamp loaded_;
-  std::map<std::string, ConvChoice> records_;
+  std::map<std::string, Winner> records_;
 };
 
 }  // namespace portafilter

@@ -1,24 +1,25 @@
 #include "operators/conv/solvers/solver_list.h"
 
-#include "operators/conv/solvers/batch_split.h"
-#include "operators/conv/solvers/bias_gradient.h"
-#include "operators/conv/solvers/cudnn_engines.h"
-#include "operators/conv/solvers/cudnn_numbered.h"
-#include "operators/conv/solvers/depthwise_nhwc/depthwise_nhwc.h"
-#include "operators/conv/solvers/depthwise_planar/solvers.h"
-#include "operators/conv/solvers/direct.h"
-#include "operators/conv/solvers/epilogue.h"
-#include "operators/conv/solvers/explicit_padding.h"
-#include "operators/conv/solvers/few_channels/few_channels.h"
-#include "operators/conv/solvers/narrow_groups/narrow_groups.h"
-#include "operators/conv/solvers/patches/patches.h"
-#include "operators/conv/solvers/pointwise.h"
-#include "operators/conv/solvers/realign.h"
-#include "operators/conv/solvers/split_passes.h"
-#include "operators/conv/solvers/staging/via_nchw.h"
-#include "operators/conv/solvers/staging/via_nhwc.h"
-#include "operators/conv/solvers/thin_pointwise/thin_pointwise.h"
-#include "operators/conv/solvers/warpgroup/warpgroup.h"
+#include "operators/conv/solvers/kernels/bias_gradient.h"
+#include "operators/conv/solvers/kernels/depthwise_nhwc/depthwise_nhwc.h"
+#include "operators/conv/solvers/kernels/depthwise_planar/solvers.h"
+#include "operators/conv/solvers/kernels/direct.h"
+#include "operators/conv/solvers/kernels/few_channels/few_channels.h"
+#include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
+#include "operators/conv/solvers/kernels/patches/patches.h"
+#include "operators/conv/solvers/kernels/thin_pointwise/thin_pointwise.h"
+#include "operators/conv/solvers/kernels/warpgroup/warpgroup.h"
+#include "operators/conv/solvers/libraries/cudnn_engines.h"
+#include "operators/conv/solvers/libraries/cudnn_numbered.h"
+#include "operators/conv/solvers/libraries/pointwise.h"
+#include "operators/conv/solvers/rewrites/batch_split.h"
+#include "operators/conv/solvers/rewrites/epilogue.h"
+#include "operators/conv/solvers/rewrites/explicit_padding.h"
+#include "operators/conv/solvers/rewrites/general.h"
+#include "operators/conv/solvers/rewrites/realign.h"
+#include "operators/conv/solvers/rewrites/split_passes.h"
+#include "operators/conv/solvers/rewrites/staging/via_nchw.h"
+#include "operators/conv/solvers/rewrites/staging/via_nhwc.h"
 
 namespace portafilter {
 
@@ -47,6 +48,7 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &CudnnNumberedSolver(),
       &ExplicitPaddingSolver(),
       &RealignSolver(),
+      &GeneralSolver(),
 
       &DirectSolver(),
   };

@@ -8,8 +8,11 @@
 
 namespace portafilter {
 
-// When nothing is timed, the first with a preferred candidate wins.
+// The order only breaks ties.
 std::vector<const ConvSolver*> GpuSolvers();
+
+// A digest of their sources.
+const char* SolversRevision();
 
 }  // namespace portafilter
 

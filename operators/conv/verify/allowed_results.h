@@ -38,7 +38,9 @@ class AllowedResults {
   static constexpr Real kRelativeError = sizeof(T) == 8 ? 0x1p-46 : 0x1p-19;
 
   AllowedResults(Activation activation, double sum_tolerance)
-      : activation_(activation), tolerance_(static_cast<Real>(sum_tolerance)) {}
+      : activation_(activation),
+        tolerance_(
+            static_cast<Real>(FactsOf(activation).steepest * sum_tolerance)) {}
 
   static __device__ Real Round(Real value) { return T(value); }
 
@@ -80,9 +82,8 @@ class AllowedResults {
                                              Real tolerance, Real actual,
                                              Real argument) {
     const Real ideal = Activate(activation, argument);
-    // No activation has a slope over 1.1.
     const Real error =
-        static_cast<Real>(1.1) * tolerance +
+        tolerance +
         (IsClamp(activation) ? 0 : kRelativeError * (1 + std::abs(ideal)));
     return Round(ideal - error) <= actual && actual <= Round(ideal + error);
   }

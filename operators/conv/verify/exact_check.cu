@@ -1,206 +1,16 @@
-#include <array>
+#include <algorithm>
 #include <iomanip>
 #include <vector>
 
 #include "core/cuda/launch.h"
-#include "operators/conv/verify/allowed_results.h"
 #include "operators/conv/verify/exact_check.h"
-#include "operators/conv/verify/exact_reference.h"
+#include "operators/conv/verify/exact_kernels.h"
 
 namespace portafilter {
-namespace {
 
-enum Result { kOut, kDw, kDb };
-constexpr std::array kResultNames = {"the output", "dW", "db"};
-
-// One of the wrong values, if there are any.
-struct Mismatch {
-  __device__ void Report(Result where, int64_t at, double is, double should) {
-    if (found != 0 || atomicAdd(&found, 1) != 0) return;
-    result = where;
-    index = at;
-    actual = is;
-    expected = should;
-  }
-
-  int found;
-  Result result;
-  int64_t index;
-  double actual, expected;
-};
-
-// In one block of memory, which starts as zeros.
-struct Tables {
-  Tables(const ConvProblem& problem, void* memory)
-      : reference{problem, ExactData(problem)} {
-    const auto take = [&]<typename Entry>(Entry*& table, int64_t count) {
-      table =
-          reinterpret_cast<Entry*>(reinterpret_cast<uintptr_t>(memory) + bytes);
-      bytes += RoundUp(count * sizeof(Entry), kMaxAlignment);
-    };
-    take(mismatch, 1);
-    take(reference.folded_filter,
-         problem.has_data_pass() ? reference.table_chunks() : 0);
-    take(reference.correlation, problem.wgrad ? reference.table_chunks() : 0);
-    take(reference.channel_sums, ChunkGrid(problem, problem.sums).chunks());
-    take(log_sums, IsPointwise(problem.activation)
-                       ? 0
-                       : ChunkGrid(problem, problem.writes).positions());
-  }
-
-  ExactReference reference;
-  Mismatch* mismatch;
-  double* log_sums;  // Of a softmax, by position.
-  size_t bytes = 0;
-};
-
-template <typename T>
-struct FillImage {
-  __device__ void operator()(int64_t index) const {
-    const ChunkGrid::Place place = grid.Locate(index);
-    const Chunk values = data.Image(
-        side, place.sample * grid.layout().positions + place.position,
-        place.chunk);
-    grid.ForEachChannel(place, [&](int i, int64_t /*channel*/, int64_t at) {
-      image[at] = T(values[i] * ExactData::kImageUnit);
-    });
-  }
-
-  ExactData data;
-  ChunkGrid grid;
-  Side side;
-  T* image;
-};
-
-template <typename T>
-struct FillFilter {
-  __device__ void operator()(int64_t index) const {
-    filter[index] = T(is_nan ? NAN : data.Filter(index) * data.filter_unit());
-  }
-
-  ExactData data;
-  bool is_nan;
-  T* filter;
-};
-
-template <typename T>
-struct FillAddend {
-  __device__ void operator()(int64_t index) const {
-    values[index] = data.AddendAt<T>(which, index);
-  }
-
-  ExactData data;
-  ExactData::Addend which;
-  T* values;
-};
-
-// Calls body(index in memory, sum, bias, residual, whether the sum has terms)
-// for each value of a chunk of the output.
-template <typename T, typename Body>
-__device__ void ForEachOutput(const ExactReference& reference,
-                              const ChunkGrid& grid,
-                              const ChunkGrid::Place& place, const Body& body) {
-  using Real = Accumulator<T>;
-  const ExactData& data = reference.data;
-  const auto addend = [&](bool wanted, ExactData::Addend which, int64_t at) {
-    return wanted ? static_cast<Real>(data.AddendAt<T>(which, at)) : Real{0};
-  };
-  Chunk sums;
-  const bool has_terms = reference.Convolve(place, sums);
-  grid.ForEachChannel(place, [&](int i, int64_t channel, int64_t at) {
-    body(at, static_cast<Real>(sums[i]) * data.output_unit(),
-         addend(reference.problem.bias, ExactData::kBias, channel),
-         addend(reference.problem.residual, ExactData::kResidual, at),
-         has_terms);
-  });
-}
-
-template <typename T>
-struct FillLogSums {
-  __device__ void operator()(int64_t position) const {
-    const int64_t plane = grid.layout().positions;
-    double total = 0;
-    for (int64_t chunk = 0; chunk < grid.chunks(); ++chunk) {
-      ForEachOutput<T>(tables.reference, grid,
-                       {position / plane, position % plane, chunk},
-                       [&](int64_t /*at*/, auto sum, auto bias, auto residual,
-                           bool /*has_terms*/) {
-                         total += std::exp(sum + bias + residual);
-                       });
-    }
-    tables.log_sums[position] = std::log(total);
-  }
-
-  Tables tables;
-  ChunkGrid grid;
-};
-
-template <typename T>
-struct CompareOutput {
-  using Real = Accumulator<T>;
-
-  __device__ void operator()(int64_t index) const {
-    const ChunkGrid::Place place = grid.Locate(index);
-    const bool pointwise = IsPointwise(tables.reference.problem.activation);
-    const auto log_sum = static_cast<Real>(
-        pointwise ? 0
-                  : tables.log_sums[place.sample * grid.layout().positions +
-                                    place.position]);
-    ForEachOutput<T>(
-        tables.reference, grid, place,
-        [&](int64_t at, Real sum, Real bias, Real residual, bool has_terms) {
-          const Real actual = out[at];
-          const Real argument = sum + bias + residual;
-          if (filter_is_nan ? !has_terms || std::isnan(actual)
-              : pointwise
-                  ? allowed.Has(actual, sum, bias, residual)
-                  : allowed.HasNormalized(actual, sum, argument, log_sum)) {
-            return;
-          }
-          tables.mismatch->Report(
-              kOut, at, actual,
-              allowed.Round(allowed.Ideal(argument, log_sum)));
-        });
-  }
-
-  Tables tables;
-  ChunkGrid grid;
-  AllowedResults<T> allowed;
-  bool filter_is_nan;
-  const T* out;
-};
-
-template <typename T>
-struct CompareGradient {
-  using Real = Accumulator<T>;
-
-  __device__ void operator()(int64_t index) const {
-    constexpr Real kUnit = ExactData::kImageUnit;
-    const ExactReference& reference = tables.reference;
-    const Real sum =
-        reference.problem.scale *
-        (result == kDw ? reference.FilterGradient(index) * kUnit * kUnit
-                       : reference.channel_sums[index / kChunkChannels]
-                                               [index % kChunkChannels] *
-                             kUnit);
-    const Real prior =
-        reference.problem.accumulate
-            ? static_cast<Real>(reference.data.AddendAt<T>(
-                  result == kDw ? ExactData::kPriorDw : ExactData::kPriorDb,
-                  index))
-            : Real{0};
-    if (allowed.Has(gradient[index], sum, prior, 0)) return;
-    tables.mismatch->Report(result, index, gradient[index],
-                            allowed.Round(sum + prior));
-  }
-
-  Tables tables;
-  Result result;
-  AllowedResults<T> allowed;
-  const T* gradient;
-};
-
-}  // namespace
+using enum ConvTensor;
+using exact::Mismatch;
+using exact::Tables;
 
 // One run of a plan: its inputs beforehand, and its results afterwards.
 class ExactCheck::Round {
@@ -217,55 +27,44 @@ class ExactCheck::Round {
     if (kind == kNegated) tables_.reference.data = data().Negated();
   }
 
-  template <typename T>
   Status Fill() const {
-    const auto writable = [](const void* tensor) {
-      return static_cast<T*>(const_cast<void*>(tensor));
-    };
-    for (const Side side : {Side::kX, Side::kY}) {
-      if (buffers_.side(side) == nullptr) continue;
-      const ChunkGrid grid(problem_, side);
-      PF_RETURN_IF_ERROR(ForEach(
-          grid.count(),
-          FillImage<T>{data(), grid, side, writable(buffers_.side(side))}));
+    for (const ConvTensor tensor : problem_.tensors()) {
+      if (tensor == kX || tensor == kY) {
+        const Side side = tensor == kX ? Side::kX : Side::kY;
+        const ChunkGrid grid(problem_, side);
+        PF_RETURN_IF_ERROR(ForEach(
+            grid.count(), exact::FillImage{data(), grid, side, View(tensor)}));
+      } else if (!IsResult(tensor) || (problem_.accumulate && tensor != kOut)) {
+        PF_RETURN_IF_ERROR(ForEach(
+            View(tensor).size(),
+            exact::FillOther{data(), tensor, filter_is_nan_, View(tensor)}));
+      }
     }
-    const int64_t weights = problem_.geometry.w_size();
-    PF_RETURN_IF_ERROR(
-        ForEach(problem_.has_data_pass() ? weights : 0,
-                FillFilter<T>{data(), filter_is_nan_, writable(buffers_.w)}));
-    const auto fill = [&](ExactData::Addend which, const void* tensor,
-                          int64_t size) {
-      return ForEach(tensor == nullptr ? 0 : size,
-                     FillAddend<T>{data(), which, writable(tensor)});
-    };
-    PF_RETURN_IF_ERROR(fill(ExactData::kBias, buffers_.bias,
-                            problem_.layout(problem_.writes).channels));
-    PF_RETURN_IF_ERROR(fill(ExactData::kResidual, buffers_.residual,
-                            problem_.size(problem_.writes)));
-    if (!problem_.accumulate) return OkStatus();
-    PF_RETURN_IF_ERROR(fill(ExactData::kPriorDw, buffers_.dw, weights));
-    return fill(ExactData::kPriorDb, buffers_.db,
-                problem_.layout(problem_.sums).channels);
+    return OkStatus();
   }
 
-  template <typename T>
   Status Compare() const {
     const DeviceRuntime& runtime = RuntimeOf(context_.device);
     PF_RETURN_IF_ERROR(
         runtime.FillBytes(tables_.mismatch, 0, tables_.bytes, context_.stream));
-    if (problem_.has_data_pass()) PF_RETURN_IF_ERROR(QueueOutput<T>());
-    if (problem_.wgrad) PF_RETURN_IF_ERROR(QueueFilterGradient<T>());
-    if (problem_.has_bias_gradient())
-      PF_RETURN_IF_ERROR(QueueBiasGradient<T>());
+    std::vector<ConvTensor> results = problem_.tensors();
+    std::erase_if(results, [](ConvTensor tensor) { return !IsResult(tensor); });
+    for (const ConvTensor result : results) PF_RETURN_IF_ERROR(Queue(result));
+    for (const ConvTensor result : results)
+      PF_RETURN_IF_ERROR(QueueGaps(result));
     Mismatch wrong;
     PF_RETURN_IF_ERROR(
         runtime.Copy(&wrong, tables_.mismatch, sizeof(wrong), context_.stream));
     PF_RETURN_IF_ERROR(runtime.Synchronize(context_.stream));
     if (wrong.found == 0) return OkStatus();
+    if (wrong.index == Mismatch::kBetweenElements) {
+      return InternalError("it wrote between the elements of ",
+                           Describe(wrong.tensor));
+    }
     if (filter_is_nan_) return Unsupported("its activation hides a NaN");
-    return InternalError(
-        "value ", wrong.index, " of ", kResultNames[wrong.result], " is ",
-        std::setprecision(9), wrong.actual, ", not ", wrong.expected);
+    return InternalError("value ", wrong.index, " of ", Describe(wrong.tensor),
+                         " is ", std::setprecision(9), wrong.actual, ", not ",
+                         wrong.expected);
   }
 
  private:
@@ -276,6 +75,64 @@ class ExactCheck::Round {
     return LaunchForEachIndex(count, context_.stream, body);
   }
 
+  TensorView View(ConvTensor tensor) const {
+    return problem_.ViewOf(tensor).At(buffers_.at(tensor));
+  }
+
+  Status Queue(ConvTensor result) const {
+    if (result == kStatistics) return QueueStatistics();
+    if (HasSteps(problem_.before) || HasSteps(problem_.after)) {
+      return QueueSteppedOutput();
+    }
+    return DispatchFloat(View(result).type(), [&]<typename T>(T) {
+      if (result == kOut) return QueueOutput<T>();
+      return result == kDw ? QueueFilterGradient<T>() : QueueBiasGradient<T>();
+    });
+  }
+
+  Status QueueGaps(ConvTensor result) const {
+    const TensorView view = View(result);
+    if (view.is_dense()) return OkStatus();
+    PF_RETURN_IF_ERROR(ForEach(
+        view.size(),
+        exact::PoisonElements{view, static_cast<int>(SizeOf(view.type()))}));
+    return ForEach(view.bytes(),
+                   exact::FindStrayByte{
+                       result, static_cast<const unsigned char*>(view.data()),
+                       tables_.mismatch});
+  }
+
+  Status QueueStatistics() const {
+    const TensorView statistics = View(kStatistics);
+    return ForEach(filter_is_nan_ ? 0 : statistics.size() / 2 * kWarpSize,
+                   exact::CompareStatistics{
+                       View(kOut), statistics,
+                       exact::RoundoffOf(statistics.type()), tables_.mismatch});
+  }
+
+  double OutputTolerance() const {
+    return SumTolerance(problem_, policy_, problem_.fprop() ? kFprop : kDgrad,
+                        data().data_terms(), data().output_rms());
+  }
+
+  Status QueueSteppedOutput() const {
+    const exact::SteppedReference reference(
+        tables_.reference, policy_, OutputTolerance(), tables_.stepped_terms,
+        tables_.log_sums);
+    PF_RETURN_IF_ERROR(ForEach(exact::SteppedReference::TableSize(problem_),
+                               exact::FillSteppedTable{reference}));
+    if (!IsPointwise(problem_.activation)) {
+      PF_RETURN_IF_ERROR(
+          ForEach(ChunkGrid(problem_, problem_.writes).positions(),
+                  exact::FillSteppedLogSums{reference}));
+    }
+    const TensorView out = View(kOut);
+    return ForEach(out.size(),
+                   exact::CompareSteppedOutput{
+                       reference, out, exact::RoundoffOf(out.type()),
+                       filter_is_nan_, tables_.mismatch});
+  }
+
   template <typename T>
   Status QueueOutput() const {
     const ChunkGrid grid(problem_, problem_.writes);
@@ -284,17 +141,14 @@ class ExactCheck::Round {
                 FillFoldedFilter{tables_.reference}));
     if (!IsPointwise(problem_.activation)) {
       PF_RETURN_IF_ERROR(
-          ForEach(grid.positions(), FillLogSums<T>{tables_, grid}));
+          ForEach(grid.positions(), exact::FillLogSums<T>{tables_, grid}));
     }
-    const double tolerance =
-        SumTolerance(problem_, policy_, problem_.fprop() ? kFprop : kDgrad,
-                     data().data_terms(), data().output_rms());
-    return ForEach(grid.count(),
-                   CompareOutput<T>{tables_,
-                                    grid,
-                                    {problem_.activation, tolerance},
-                                    filter_is_nan_,
-                                    static_cast<const T*>(buffers_.out)});
+    return ForEach(grid.count(), exact::CompareOutput<T>{
+                                     tables_,
+                                     grid,
+                                     {problem_.activation, OutputTolerance()},
+                                     filter_is_nan_,
+                                     View(kOut)});
   }
 
   // A scale may be applied to each part of a sum, and round it.
@@ -317,8 +171,8 @@ class ExactCheck::Round {
         SumTolerance(problem_, policy_, kWgrad, data().gradient_terms(), rms);
     return ForEach(
         problem_.geometry.w_size(),
-        CompareGradient<T>{tables_, kDw, AllowedGradients<T>(rms, tolerance),
-                           static_cast<const T*>(buffers_.dw)});
+        exact::CompareGradient<T>{
+            tables_, kDw, AllowedGradients<T>(rms, tolerance), View(kDw)});
   }
 
   template <typename T>
@@ -329,8 +183,8 @@ class ExactCheck::Round {
     const double rms = 2 * std::sqrt(static_cast<double>(
                                ChunkGrid(problem_, problem_.sums).positions()));
     return ForEach(problem_.layout(problem_.sums).channels,
-                   CompareGradient<T>{tables_, kDb, AllowedGradients<T>(rms, 0),
-                                      static_cast<const T*>(buffers_.db)});
+                   exact::CompareGradient<T>{
+                       tables_, kDb, AllowedGradients<T>(rms, 0), View(kDb)});
   }
 
   const ConvProblem& problem_;
@@ -354,8 +208,8 @@ StatusOr<ExactCheck> ExactCheck::Create(const Context& context,
   const Tables tables(request.problem, check.tables_.get());
   PF_RETURN_IF_ERROR(LaunchForEachIndex(
       1, context.stream,
-      FillAddend<float>{tables.reference.data, ExactData::kBias,
-                        static_cast<float*>(check.tables_.get())}));
+      exact::FillOther{tables.reference.data, kBias, false,
+                       TensorView().At(check.tables_.get())}));
   return check;
 }
 
@@ -375,15 +229,29 @@ Status ExactCheck::Reserve(const ConvPlan& plan) {
              : FitWorkspace(plan);
 }
 
-Status ExactCheck::Run(const ConvPlan& plan) const {
-  return plan.run(tensors_.buffers(),
-                  {context_.stream, request_.cudnn, workspace_->data()});
+Status ExactCheck::Run(const ConvPlan& plan, const std::byte* packed) const {
+  return plan.run(tensors_.buffers(), {context_.stream, request_.cudnn,
+                                       workspace_->data(), packed});
+}
+
+Status ExactCheck::PackAndRun(const ConvPlan& plan) const {
+  if (!request_.problem.constant_filter || !plan.pack) return Run(plan);
+  PF_ASSIGN_OR_RETURN(const GuardedBuffer packed,
+                      GuardedBuffer::Create(context_, "the packed filter",
+                                            plan.packed_bytes, kMaxAlignment));
+  PF_RETURN_IF_ERROR(packed.Poison());
+  PF_RETURN_IF_ERROR(
+      plan.pack(tensors_.buffers(), packed.data(), context_.stream));
+  PF_RETURN_IF_ERROR(Run(plan, packed.data()));
+  return packed.CheckGuards();
 }
 
 Status ExactCheck::VerifyRounds(const ConvPlan& plan) {
-  const Activation activation = request_.problem.activation;
+  const ConvProblem& problem = request_.problem;
   std::vector<Round::Kind> kinds = {Round::kPlain};
-  if (activation != Activation::kIdentity) {
+  if (problem.activation != Activation::kIdentity ||
+      std::ranges::count(problem.after, ConvStep::kActivate, &ConvStep::kind) >
+          0) {
     // The usual maximum of a NaN and zero is zero.
     kinds.push_back(Round::kNanFilter);
     // What a ReLU hides in the first round shows in this one. The last round
@@ -395,12 +263,9 @@ Status ExactCheck::VerifyRounds(const ConvPlan& plan) {
     const Round round(*this, kind);
     PF_RETURN_IF_ERROR(workspace_->Poison());
     PF_RETURN_IF_ERROR(tensors_.Poison());
-    PF_RETURN_IF_ERROR(
-        DispatchFloat(request_.problem.type, [&]<typename T>(T) -> Status {
-          PF_RETURN_IF_ERROR(round.Fill<T>());
-          PF_RETURN_IF_ERROR(Run(plan));
-          return round.Compare<T>();
-        }));
+    PF_RETURN_IF_ERROR(round.Fill());
+    PF_RETURN_IF_ERROR(PackAndRun(plan));
+    PF_RETURN_IF_ERROR(round.Compare());
   }
   PF_RETURN_IF_ERROR(workspace_->CheckGuards());
   return tensors_.CheckGuards();

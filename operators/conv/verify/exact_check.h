@@ -28,7 +28,7 @@ class ExactCheck {
   // For timing a plan, which may be for a part of the problem. Reserve makes
   // room for its workspace, and then Run only queues it.
   Status Reserve(const ConvPlan& plan);
-  Status Run(const ConvPlan& plan) const;
+  Status Run(const ConvPlan& plan, const std::byte* packed = nullptr) const;
 
  private:
   class Round;
@@ -40,6 +40,7 @@ class ExactCheck {
         tensors_(std::move(tensors)) {}
 
   Status FitWorkspace(const ConvPlan& plan);
+  Status PackAndRun(const ConvPlan& plan) const;
   Status VerifyRounds(const ConvPlan& plan);
 
   Context context_;

@@ -32,9 +32,6 @@ using Chunk = std::array<int, kChunkChannels>;
 // The integers of one problem. A position counts through the whole batch.
 class ExactData {
  public:
-  // What is added to a sum: the bias, the residual, or an earlier gradient.
-  enum Addend { kBias, kResidual, kPriorDw, kPriorDb };
-
   // What 1 stands for in X and Y.
   static constexpr float kImageUnit = 0x1p-7F;
 
@@ -113,16 +110,29 @@ class ExactData {
   __device__ int Filter(int64_t index) const {
     return sign_ * Odd(Draw(kFilterStream, index), filter_bits_);
   }
-  // It has more bits than TF32 where T has, to show a bias that is rounded.
-  template <typename T>
-  __device__ T AddendAt(Addend which, int64_t index) const {
+  // What is added to a sum: the bias, the residual, or an earlier gradient. It
+  // has more bits than TF32 where its type has, to show a bias that is rounded.
+  __device__ float Addend(ConvTensor tensor, DataType type,
+                          int64_t index) const {
     constexpr int kMost = 1 << 14;
     const auto integer =
-        static_cast<int>(Draw(kAddendStream + which, index) % (2 * kMost)) -
-        kMost;
-    if (which == kPriorDb) return T(integer * kImageUnit);
-    if (which == kPriorDw) return T(integer * kImageUnit * kImageUnit);
-    return T(sign_ * integer * output_unit());
+        static_cast<int>(Draw(tensor, index) % (2 * kMost)) - kMost;
+    float value = sign_ * integer * output_unit();
+    if (tensor == ConvTensor::kDb) value = integer * kImageUnit;
+    if (tensor == ConvTensor::kDw) value = integer * kImageUnit * kImageUnit;
+    if (type == DataType::kFloat16) return Half(value);
+    return type == DataType::kBFloat16 ? float{BFloat16(value)} : value;
+  }
+
+  // Of a step. It is under 2, and every type holds it.
+  __device__ float Operand(ConvTensor tensor, int64_t index) const {
+    return sign_ * Odd(Draw(tensor, index), kMostBits) * 0x1p-6F;
+  }
+
+  // A position's factor is one of so many, and this is which.
+  static constexpr int kFactors = 16;
+  static __device__ int IndexOfFactor(int factor) {
+    return (factor + kFactors - 1) / 2;
   }
 
  private:
@@ -133,10 +143,13 @@ class ExactData {
   static constexpr int kPositionStream = 2;
   static constexpr int kImageStream = 3;
   static constexpr int kFilterStream = 4;
-  static constexpr int kAddendStream = 5;
+  static constexpr int kFirstTensorStream = 5;
 
   static __device__ uint64_t Draw(uint64_t stream, int64_t index) {
-    return Scramble((stream << 60) + index);
+    return Scramble((stream << 59) + index);
+  }
+  static __device__ uint64_t Draw(ConvTensor tensor, int64_t index) {
+    return Draw(kFirstTensorStream + static_cast<int>(tensor), index);
   }
 
   // Below 2^bits, and never zero, so that no missing term goes unseen.

@@ -71,27 +71,41 @@ struct ExactReference {
     return problem.geometry.taps() * chunks();
   }
 
-  // One entry of `folded_filter`.
-  __device__ int FoldFilter(int64_t tap, int64_t channel) const {
+  // Calls body(channel read, weight) for a tap and a written channel.
+  template <typename Body>
+  __device__ void ForEachWeight(int64_t tap, int64_t channel,
+                                const Body& body) const {
     const ConvGeometry& g = problem.geometry;
     const bool fprop = problem.fprop();
-    if (channel >= (fprop ? g.filters : g.channels)) return 0;
+    if (channel >= (fprop ? g.filters : g.channels)) return;
     const int64_t own = fprop ? g.group_filters() : g.group_channels();
     const int64_t others = fprop ? g.group_channels() : g.group_filters();
     const int64_t first = channel / own * others;
     const int64_t in_group = channel % own;
     const Layout filter = problem.filter_layout();
-    int sum = 0;
     for (int64_t i = 0; i < others; ++i) {
-      sum += data.ChannelFactor(first + i) *
-             data.Filter(fprop ? filter.Index(channel, i, tap)
-                               : filter.Index(first + i, in_group, tap));
+      body(first + i,
+           data.Filter(fprop ? filter.Index(channel, i, tap)
+                             : filter.Index(first + i, in_group, tap)));
     }
-    return sum;
   }
 
   // The sums of the data pass. Returns whether they have any term.
   __device__ bool Convolve(const ChunkGrid::Place& place, Chunk& sums) const {
+    sums = {};
+    return ForEachTerm(place, [&](int64_t tap, int factor) {
+      const Chunk weight = *static_cast<const Chunk*>(__builtin_assume_aligned(
+          folded_filter + tap * chunks() + place.chunk, 16));
+#pragma unroll
+      for (int i = 0; i < kChunkChannels; ++i) sums[i] += factor * weight[i];
+    });
+  }
+
+  // Calls body(tap, the factor of the position that it reads) for a written
+  // position. Returns whether there was any.
+  template <typename Body>
+  __device__ bool ForEachTerm(const ChunkGrid::Place& place,
+                              const Body& body) const {
     const auto& [d, h, w] = problem.geometry.axes;
     const auto size = [&](const ConvAxis& axis, bool written) {
       return problem.fprop() == written ? axis.out : axis.in;
@@ -101,22 +115,14 @@ struct ExactReference {
     const Taps across = TapsAt(w, place.position - row * size(w, true));
     const Taps down = TapsAt(h, row - layer * size(h, true));
     bool has_terms = false;
-    sums = {};
     ForEachTap(d, TapsAt(d, layer), [&](int64_t td, int64_t z) {
       ForEachTap(h, down, [&](int64_t th, int64_t y) {
         const int64_t line =
             ((place.sample * size(d, false) + z) * size(h, false) + y) *
             size(w, false);
-        const Chunk* const weights =
-            folded_filter + (td * h.kernel + th) * w.kernel * chunks() +
-            place.chunk;
         ForEachTap(w, across, [&](int64_t tw, int64_t x) {
-          const int factor = data.PositionFactor(line + x);
-          const Chunk weight = *static_cast<const Chunk*>(
-              __builtin_assume_aligned(weights + tw * chunks(), 16));
-#pragma unroll
-          for (int i = 0; i < kChunkChannels; ++i)
-            sums[i] += factor * weight[i];
+          body((td * h.kernel + th) * w.kernel + tw,
+               data.PositionFactor(line + x));
           has_terms = true;
         });
       });
@@ -209,8 +215,13 @@ struct ExactReference {
 struct FillFoldedFilter {
   __device__ void operator()(int64_t index) const {
     const int64_t channels = reference.chunks() * kChunkChannels;
+    int sum = 0;
+    reference.ForEachWeight(
+        index / channels, index % channels, [&](int64_t read, int weight) {
+          sum += reference.data.ChannelFactor(read) * weight;
+        });
     reference.folded_filter[index / kChunkChannels][index % kChunkChannels] =
-        reference.FoldFilter(index / channels, index % channels);
+        sum;
   }
 
   ExactReference reference;

@@ -45,12 +45,12 @@ class GpuTrial final : public ConvTrial {
         loading_seconds_(loading_seconds) {}
 
   Status Verify(const ConvPlan& plan) override {
-    return check_.Verify({plan.workspace_bytes, [&](const ConvBuffers& buffers,
-                                                    const ConvLaunch& launch) {
-                            return NoteLoading(loading_seconds_, [&] {
-                              return plan.run(buffers, launch);
-                            });
-                          }});
+    ConvPlan noted = plan;
+    noted.run = [&](const ConvBuffers& buffers, const ConvLaunch& launch) {
+      return NoteLoading(loading_seconds_,
+                         [&] { return plan.run(buffers, launch); });
+    };
+    return check_.Verify(noted);
   }
 
   StatusOr<double> Microseconds(const ConvPlan& plan, int runs) override {

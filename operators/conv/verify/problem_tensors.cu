@@ -11,11 +11,8 @@ namespace portafilter {
 namespace {
 
 constexpr size_t kGuardBytes = 4096;
-// A NaN in every float type.
-constexpr unsigned char kPoison = 0xff;
 
 // The sum of four uniform numbers.
-template <typename T>
 struct FillNearlyNormal {
   __device__ void operator()(int64_t index) const {
     const uint64_t bits = Scramble(seed + index);
@@ -23,15 +20,20 @@ struct FillNearlyNormal {
     for (int shift = 0; shift < 64; shift += 16)
       sum += (bits >> shift) & 0xffff;
     constexpr float kToUnitDeviation = 1.7320508F / 0x10000;
-    values[index] = T(sum * kToUnitDeviation * deviation);
+    values.Set(index, sum * kToUnitDeviation * deviation);
   }
 
   uint64_t seed;
   float deviation;
-  T* values;
+  TensorView values;
 };
 
 }  // namespace
+
+std::string Describe(ConvTensor tensor) {
+  if (tensor == ConvTensor::kOut) return "the output";
+  return tensor == ConvTensor::kDw ? "dW" : NameOf(tensor);
+}
 
 StatusOr<GuardedBuffer> GuardedBuffer::Create(const Context& context,
                                               std::string name, size_t bytes,
@@ -53,7 +55,7 @@ StatusOr<GuardedBuffer> GuardedBuffer::Create(const Context& context,
 
 Status GuardedBuffer::Poison() const {
   return RuntimeOf(context_.device)
-      .FillBytes(data_ - kGuardBytes, kPoison, bytes_ + 2 * kGuardBytes,
+      .FillBytes(data_ - kGuardBytes, kPoisonByte, bytes_ + 2 * kGuardBytes,
                  context_.stream);
 }
 
@@ -64,22 +66,12 @@ Status GuardedBuffer::CheckGuards() const {
     PF_RETURN_IF_ERROR(
         runtime.Copy(bytes.data(), band, kGuardBytes, context_.stream));
     PF_RETURN_IF_ERROR(runtime.Synchronize(context_.stream));
-    if (std::count(bytes.begin(), bytes.end(), kPoison) != kGuardBytes) {
+    if (std::count(bytes.begin(), bytes.end(), kPoisonByte) != kGuardBytes) {
       return InternalError("it wrote ", band < data_ ? "before" : "past",
                            " the bounds of ", name_);
     }
   }
   return OkStatus();
-}
-
-StatusOr<void*> ProblemTensors::Add(const char* name, int64_t size,
-                                    bool is_result, float deviation) {
-  PF_ASSIGN_OR_RETURN(
-      GuardedBuffer buffer,
-      GuardedBuffer::Create(context_, name, size * SizeOf(problem_.type),
-                            problem_.alignment));
-  entries_.push_back({std::move(buffer), is_result, deviation});
-  return entries_.back().buffer.data();
 }
 
 StatusOr<ProblemTensors> ProblemTensors::Create(const Context& context,
@@ -96,51 +88,36 @@ StatusOr<ProblemTensors> ProblemTensors::Allocate(const Context& context,
   ProblemTensors tensors;
   tensors.context_ = context;
   tensors.problem_ = problem;
-  ConvBuffers& buffers = tensors.buffers_;
-  const ConvGeometry& g = problem.geometry;
-  const auto add = [&](auto& pointer, bool wanted, const char* name,
-                       int64_t size, float deviation) -> Status {
-    constexpr bool kIsResult = std::is_same_v<decltype(pointer), void*&>;
-    if (!wanted) return OkStatus();
-    PF_ASSIGN_OR_RETURN(pointer, tensors.Add(name, size, kIsResult, deviation));
-    return OkStatus();
-  };
-  const int64_t terms =
-      g.taps() * (problem.dgrad() ? g.group_filters() : g.group_channels());
-  const int64_t written = problem.size(problem.writes);
-  const float prior = problem.accumulate ? 1 : 0;
-  for (const Status& status : {
-           add(buffers.x,
-               problem.fprop() || problem.wgrad || problem.sums == Side::kX,
-               "X", g.x_size(), 1),
-           add(buffers.y,
-               problem.dgrad() || problem.wgrad || problem.sums == Side::kY,
-               "Y", g.y_size(), 1),
-           add(buffers.w, problem.has_data_pass(), "W", g.w_size(),
-               1 / std::sqrt(static_cast<float>(terms + 1))),
-           add(buffers.bias, problem.bias, "the bias",
-               problem.layout(problem.writes).channels, 1),
-           add(buffers.residual, problem.residual, "the residual", written, 1),
-           add(buffers.out, problem.has_data_pass(), "the output", written, 0),
-           add(buffers.dw, problem.wgrad, "dW", g.w_size(), prior),
-           add(buffers.db, problem.has_bias_gradient(), "db",
-               problem.layout(problem.sums).channels, prior),
-       }) {
-    PF_RETURN_IF_ERROR(status);
+  for (const ConvTensor tensor : problem.tensors()) {
+    const TensorView view = problem.ViewOf(tensor);
+    PF_ASSIGN_OR_RETURN(
+        GuardedBuffer buffer,
+        GuardedBuffer::Create(context, Describe(tensor), view.bytes(),
+                              std::max(problem.alignment,
+                                       static_cast<int>(SizeOf(view.type())))));
+    tensors.buffers_.Set(tensor, buffer.data());
+    tensors.entries_.push_back({std::move(buffer), tensor});
   }
   return tensors;
 }
 
 Status ProblemTensors::Fill(size_t index) const {
-  const Entry& entry = entries_[index];
-  PF_RETURN_IF_ERROR(entry.buffer.Poison());
-  if (entry.deviation == 0) return OkStatus();
-  return DispatchFloat(problem_.type, [&]<typename T>(T) {
-    return LaunchForEachIndex(
-        entry.buffer.bytes() / sizeof(T), context_.stream,
-        FillNearlyNormal<T>{Scramble(Scramble(seed_) + index), entry.deviation,
-                            reinterpret_cast<T*>(entry.buffer.data())});
-  });
+  const auto& [buffer, tensor] = entries_[index];
+  PF_RETURN_IF_ERROR(buffer.Poison());
+  if (IsResult(tensor) &&
+      (tensor == ConvTensor::kOut || !problem_.accumulate)) {
+    return OkStatus();
+  }
+  const ConvGeometry& g = problem_.geometry;
+  const int64_t terms =
+      g.taps() * (problem_.dgrad() ? g.group_filters() : g.group_channels());
+  const float deviation = tensor == ConvTensor::kW
+                              ? 1 / std::sqrt(static_cast<float>(terms + 1))
+                              : 1;
+  const TensorView view = problem_.ViewOf(tensor).At(buffer.data());
+  return LaunchForEachIndex(
+      view.size(), context_.stream,
+      FillNearlyNormal{Scramble(Scramble(seed_) + index), deviation, view});
 }
 
 Status ProblemTensors::Reset() const {
@@ -150,7 +127,7 @@ Status ProblemTensors::Reset() const {
 
 Status ProblemTensors::ResetResults() const {
   for (size_t i = 0; i < entries_.size(); ++i) {
-    if (entries_[i].is_result) PF_RETURN_IF_ERROR(Fill(i));
+    if (IsResult(entries_[i].tensor)) PF_RETURN_IF_ERROR(Fill(i));
   }
   return OkStatus();
 }
@@ -162,7 +139,7 @@ Status ProblemTensors::Poison() const {
 
 Status ProblemTensors::CheckGuards() const {
   for (const Entry& entry : entries_) {
-    if (entry.is_result) PF_RETURN_IF_ERROR(entry.buffer.CheckGuards());
+    if (IsResult(entry.tensor)) PF_RETURN_IF_ERROR(entry.buffer.CheckGuards());
   }
   return OkStatus();
 }

@@ -14,6 +14,12 @@
 
 namespace portafilter {
 
+// A NaN in every float type.
+inline constexpr unsigned char kPoisonByte = 0xff;
+
+// "the output", for messages.
+std::string Describe(ConvTensor tensor);
+
 // Memory between two bands of bytes that nothing may write. The bands read as
 // NaN, so that a stray read shows too.
 class GuardedBuffer {
@@ -75,14 +81,11 @@ class ProblemTensors {
  private:
   struct Entry {
     GuardedBuffer buffer;
-    bool is_result;
-    float deviation;  // 0 for NaN.
+    ConvTensor tensor;
   };
 
   ProblemTensors() = default;
 
-  StatusOr<void*> Add(const char* name, int64_t size, bool is_result,
-                      float deviation);
   Status Fill(size_t index) const;
 
   Context context_;

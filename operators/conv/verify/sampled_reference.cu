@@ -309,6 +309,7 @@ StatusOr<std::unique_ptr<Samples>> ReadResults(const Context& context,
 StatusOr<SampledReference> SampledReference::Create(
     const Context& context, const ConvProblem& problem,
     const ConvBuffers& buffers) {
+  if (!problem.is_plain()) return Unsupported("the problem is not plain");
   SampledReference reference;
   reference.context_ = context;
   reference.problem_ = problem;

@@ -71,6 +71,27 @@ def test_a_worker_forked_after_the_settings_can_use_the_gpu(gpu, tmp_path):
     assert python(SETTINGS + FORKS, tmp_path) == "[0.0, 2.0]\n"
 
 
+# TF32 would round these values to 1.
+PRODUCTS = """
+import numpy, portafilter
+builder = portafilter.NetBuilder()
+ones = builder.weight(numpy.ones((256, 256, 1, 1), numpy.float32))
+zeros = builder.weight(numpy.zeros(256, numpy.float32))
+net = builder.build(
+    builder.op("Conv", "x", ones, kernel=1, output="conv"),
+    builder.op("FC", "x", ones, zeros, output="fc"),
+    device="cuda",
+)
+results = net.run(x=numpy.full((512, 256, 1, 1), 1 + 2**-13, numpy.float32))
+print(*(numpy.unique(result).item() for result in results.values()))
+"""
+
+
+def test_the_override_of_tf32_holds_for_conv_and_fc(gpu, tmp_path):
+    said = python(PRODUCTS, tmp_path, NVIDIA_TF32_OVERRIDE="0")
+    assert said.split() == ["256.03125"] * 2
+
+
 def python_calls_in(action):
     """The names of the Python functions that `action` calls."""
     calls = []

@@ -1,5 +1,6 @@
 import copy
 import io
+from pathlib import Path
 
 import pytest
 import torch
@@ -173,3 +174,11 @@ def test_a_converted_model_compiles_under_autocast_and_exports(taken, problems):
         assert_close(y, model(x))
     assert [line.split()[1:3] for line in problems()] == [["bf16", "nhwc"]] * 4
     assert "portafilter" not in torch.export.export(model, (x,)).graph_module.code
+
+
+def test_a_model_that_the_first_release_pickled_is_still_converted(taken, problems):
+    path = Path(__file__).parents[2] / "released/0.1.0/converted_model.pt"
+    saved = torch.load(path, map_location=taken, weights_only=False)
+    assert_close(saved["model"](saved["x"]), saved["y"])
+    assert len(problems()) == 2
+    assert type(pf.revert(saved["model"])[0]) is nn.Conv2d

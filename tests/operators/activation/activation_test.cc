@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numbers>
 #include <string>
 #include <utility>
 
@@ -48,6 +49,47 @@ TEST_P(ActivationTest, PointwiseValuesAndGradientsInPlace) {
       }
       EXPECT_TRUE(AllNear(y, expected, 8 * UnitRoundoff(type)));
       EXPECT_TRUE(AllNear(net.Fetch("X_grad"), slopes, 8 * UnitRoundoff(type)));
+    }
+  }
+}
+
+TEST_P(ActivationTest, GatesAndTheirGradients) {
+  const auto normal = [](double x) { return std::erfc(-x / std::sqrt(2)) / 2; };
+  const std::pair<std::string, std::function<double(double)>> functions[] = {
+      {Op("Swish", "X", "Y"),
+       [](double x) { return x * (1 + std::tanh(x / 2)) / 2; }},
+      {Op("Gelu", "X", "Y"), [&](double x) { return x * normal(x); }},
+      {Op("Gelu", "X", "Y", "fast_gelu=1"),
+       [](double x) {
+         return x *
+                (1 + std::tanh(std::sqrt(2 / std::numbers::pi) *
+                               (x + 0.044715 * x * x * x))) /
+                2;
+       }},
+      {Op("HardSwish", "X", "Y"),
+       [](double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); }},
+      {Op("HardSigmoid", "X", "Y", "alpha=0.25"),
+       [](double x) { return std::clamp(x / 4 + 0.5, 0.0, 1.0); }},
+      {Op("Erf", "X", "Y"),
+       [&](double x) { return 2 * normal(x * std::sqrt(2)) - 1; }}};
+  const Values x = {-9, -3.25, -2.5, -1, -0.125, 0, 0.75, 1.5, 2.75, 3.5, 40};
+  for (const DataType type : kFloatTypes) {
+    for (const auto& [op, function] : functions) {
+      SCOPED_TRACE(StrCat(op, " ", type));
+      TestNet net(device());
+      net.Feed("X", {std::ssize(x)}, x, type);
+      net.Feed("Y_grad", {std::ssize(x)}, Values(x.size(), 2), type);
+      ASSERT_OK(net.Run(op));
+      ASSERT_OK(net.RunGradientOf(op));
+      constexpr double kStep = 1e-5;
+      Values values, slopes;
+      for (const double at : x) {
+        values.push_back(function(at));
+        slopes.push_back((function(at + kStep) - function(at - kStep)) / kStep);
+      }
+      EXPECT_TRUE(AllNear(net.Fetch("Y"), values, 8 * UnitRoundoff(type)));
+      EXPECT_TRUE(
+          AllNear(net.Fetch("X_grad"), slopes, 8 * UnitRoundoff(type) + 1e-8));
     }
   }
 }

@@ -95,7 +95,7 @@ TEST(ConvArgumentsTest, BadArgumentsAreNamed) {
       {"kernel=3 legacy_pad=4", "legacy_pad"},
       {"kernel=3 order=CHWN", "expected NCHW or NHWC"},
       {"kernel=3 group=0", "'group' is 0"},
-      {"kernel=3 activation=gelu", "expected one of identity"},
+      {"kernel=3 activation=mish", "expected one of identity"},
       {"kernel=3 deterministic=1 exhaustive_search=1", "exclude each other"},
       {"kernel=3 force_algo=[0:0:0] force_algo_fwd=1", "not both"},
       {"kernel=3 force_algo=[0:0]", "expected 3"},

@@ -124,7 +124,10 @@ TEST_P(ConvTest, GradientsMatchFiniteDifferences) {
 
 TEST_P(ConvTest, GradientMakerHandlesEveryActivation) {
   Random random(2);
-  for (const std::string_view activation : kActivationNames) {
+  std::vector<std::string> activations = {"leaky_relu activation_alpha=-0.5"};
+  for (const ActivationFacts& facts : kActivations)
+    activations.emplace_back(facts.name);
+  for (const std::string& activation : activations) {
     for (const bool transposed : {false, true}) {
       for (const Order order : {Order::kNchw, Order::kNhwc}) {
         const Layer layer = RandomLayer(random, transposed,

@@ -7,8 +7,8 @@
 
 #include "core/cuda/cudnn_state.h"
 #include "core/cuda/stream.h"
-#include "operators/conv/solvers/cudnn_engines.h"
-#include "operators/conv/solvers/pointwise.h"
+#include "operators/conv/solvers/libraries/cudnn_engines.h"
+#include "operators/conv/solvers/libraries/pointwise.h"
 #include "operators/conv/verify/gpu_lab.h"
 #include "operators/conv/verify/problem_tensors.h"
 #include "operators/conv/verify/sampled_reference.h"
@@ -147,6 +147,32 @@ TEST_F(GpuConvTest, ACapturePutsOffTheCheckAndSaysSo) {
   EXPECT_EQ(log.Count(" unchecked cache=miss"), 1);
   ASSERT_OK(job.Run(conv));
   EXPECT_EQ(log.Count("source=rule cache=miss"), 1);
+}
+
+TEST_F(GpuConvTest, AConstantFilterIsPackedOnceForEachAddress) {
+  const ConvProblem problem = *ParseProblem(
+      "fprop+bias+gelu f16 nchw n2 c3 k32 i20x20 o20x20 f3x3 p1x1 "
+      "constant_filter");
+  for (const char* solver : {"few_channels", "via_nhwc"}) {
+    ASSERT_OK_AND_ASSIGN(const Job one, Job::Create(problem, 1));
+    ASSERT_OK_AND_ASSIGN(const Job other, Job::Create(problem, 2));
+    GpuConv conv({.solver = solver});
+    LogCapture log;
+    ASSERT_OK(one.Run(conv));
+    std::thread([&] { EXPECT_OK(one.Run(conv)); }).join();
+    ASSERT_OK_AND_ASSIGN(
+        const auto graph,
+        CaptureGraph(one.context.stream, [&] { return one.Run(conv); }));
+    EXPECT_EQ(log.Count("packed the filter"), 1);
+    EXPECT_OK(one.Check());
+
+    ASSERT_OK(other.Run(conv));
+    EXPECT_EQ(log.Count("packed the filter"), 2);
+    EXPECT_OK(other.Check());
+    ASSERT_OK(one.tensors.ResetResults());
+    ASSERT_OK(PF_CUDA(cudaGraphLaunch, graph.get(), one.context.stream));
+    EXPECT_OK(one.Check()) << "the graph keeps what it was given";
+  }
 }
 
 TEST_F(GpuConvTest, VerificationCatchesFaultyPlans) {

@@ -129,7 +129,7 @@ ConvProblem RandomPartOf(const Layer& layer, Random& random) {
     ConvProblem problem = layer.Forward();
     problem.bias = !random.OneIn(3);
     problem.activation =
-        static_cast<Activation>(random.OneIn(2) ? 0 : random.Between(1, 7));
+        random.OneIn(2) ? Activation() : RandomActivation(random);
     return problem;
   }
   ConvProblem problem = layer.Backward();
@@ -165,9 +165,9 @@ LayerRun RunLayer(Device device, const Layer& layer, const ConvProblem& problem,
   std::string text;
   if (problem.writes == layer.Forward().writes) {
     if (problem.bias) feed("b", {layer.output_channels()}, inputs.bias);
-    text = Op(layer.type(), problem.bias ? "X,W,b" : "X,W", "out",
-              StrCat(layer.args, args, " activation=",
-                     kActivationNames[static_cast<int>(problem.activation)]));
+    text =
+        Op(layer.type(), problem.bias ? "X,W,b" : "X,W", "out",
+           StrCat(layer.args, args, ActivationArguments(problem.activation)));
   } else {
     feed("dY", layer.OutputShape(), layer.transposed ? inputs.x : inputs.y);
     if (!inputs.dw.empty()) feed("dW", layer.FilterShape(), inputs.dw);

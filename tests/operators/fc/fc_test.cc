@@ -62,6 +62,16 @@ TEST_P(FcTest, ValuesAndGradientsMatchTheReference) {
   }
 }
 
+class GpuFcTest : public GpuTest {};
+
+// cuBLASLt 13 gets the first of these wrong in both 16-bit types.
+TEST_F(GpuFcTest, LongSumsLoseNoTerm) {
+  for (const DataType type : {DataType::kFloat16, DataType::kBFloat16}) {
+    CheckFc(Device::Cuda(), type, 128, 14792, 16);
+    CheckFc(Device::Cuda(), type, 14792, 16, 128);
+  }
+}
+
 TEST_P(FcTest, AnySizeMayBeZero) {
   CheckFc(device(), DataType::kFloat32, 0, 3, 2);
   CheckFc(device(), DataType::kFloat16, 2, 0, 3);

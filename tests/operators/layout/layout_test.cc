@@ -90,12 +90,9 @@ TEST_P(LayoutTest, MovesTheChannelAxisInTiles) {
 
 TEST_P(LayoutTest, CastsBetweenFloatTypes) {
   const std::pair<const char*, DataType> targets[] = {
-      {"to=1", DataType::kFloat32},
-      {"to=FLOAT16", DataType::kFloat16},
-      {"to=f16", DataType::kFloat16},
-      {"to=float32", DataType::kFloat32},
-      {"to=double", DataType::kFloat64},
-      {"to=16", DataType::kBFloat16}};
+      {"to=1", DataType::kFloat32},      {"to=FLOAT16", DataType::kFloat16},
+      {"to=f16", DataType::kFloat16},    {"to=float32", DataType::kFloat32},
+      {"to=double", DataType::kFloat64}, {"to=16", DataType::kBFloat16}};
   for (const DataType from : kFloatTypes) {
     const Values x = Random(1).Uniform(21, from);
     for (const auto& [args, to] : targets) {

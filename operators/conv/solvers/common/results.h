@@ -1,5 +1,4 @@
-// How kernels finish their sums: the activation of a data pass, and the scale
-// and accumulation of a parameter's gradient.
+// How kernels finish a parameter's gradient, and a softmax.
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_RESULTS_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_RESULTS_H_
 
@@ -12,29 +11,6 @@
 #include "operators/conv/problem.h"
 
 namespace portafilter {
-
-// Out of line, or an unrolled epilogue would hold dozens of copies of exp().
-template <typename Real>
-__device__ __noinline__ Real ActivateOutOfLine(Activation activation,
-                                               Real value) {
-  return Activate(activation, value);
-}
-
-// For a pointwise activation. One branch serves all N values.
-template <typename Real, int N>
-__device__ __forceinline__ void ActivateAll(Activation activation,
-                                            Real (&values)[N]) {
-  if (activation == Activation::kIdentity) return;
-  if (IsClamp(activation)) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = Rectify(activation, values[i]);
-    return;
-  }
-#pragma unroll
-  for (int i = 0; i < N; ++i) {
-    values[i] = ActivateOutOfLine(activation, values[i]);
-  }
-}
 
 // Stores a parameter's gradient as the problem asks.
 struct Blend {

@@ -4,7 +4,7 @@
 
 namespace portafilter {
 
-Status TiledSolver::CheckApplicable(const ConvRequest& request) const {
+Status TiledSolver::CheckClass(const ConvRequest& request) const {
   return CheckAndListPlans(request).status();
 }
 
@@ -16,7 +16,6 @@ StatusOr<std::vector<Candidate>> TiledSolver::Candidates(
   for (NamedPlan& named : plans) {
     candidates.push_back({.config = std::move(named.config)});
   }
-  candidates.front().preferred = IsPreferred(request);
   return candidates;
 }
 
@@ -35,12 +34,6 @@ StatusOr<std::vector<NamedPlan>> TiledSolver::CheckAndListPlans(
   const ConvProblem& problem = request.problem;
   if (uses_tensor_cores_ && !request.policy.tensor_cores) {
     return Unsupported("it uses tensor cores");
-  }
-  if (problem.type == DataType::kFloat64) {
-    return Unsupported("the type is float64");
-  }
-  if (!IsPointwise(problem.activation)) {
-    return Unsupported("the activation is not pointwise");
   }
   if (problem.has_data_pass() ? problem.pass_count() > 1 : !problem.wgrad) {
     return Unsupported("it computes either a data pass or dW");

@@ -18,11 +18,12 @@ struct NamedPlan {
 
 class TiledSolver : public ConvSolver {
  public:
-  explicit TiledSolver(std::string_view name, bool uses_tensor_cores = true)
-      : ConvSolver(name, Role::kKernel),
+  TiledSolver(std::string_view name, Features features,
+              bool uses_tensor_cores = true)
+      : ConvSolver(name, Role::kKernel, features),
         uses_tensor_cores_(uses_tensor_cores) {}
 
-  Status CheckApplicable(const ConvRequest& request) const final;
+  Status CheckClass(const ConvRequest& request) const final;
   StatusOr<std::vector<Candidate>> Candidates(
       const ConvRequest& request) const final;
   StatusOr<ConvPlan> Build(const ConvRequest& request,
@@ -31,12 +32,9 @@ class TiledSolver : public ConvSolver {
 
  private:
   // Most promising first, or why the problem is not of the solver's class. It
-  // is a data pass or dW, and never float64 or a softmax.
+  // is a data pass or dW.
   virtual StatusOr<std::vector<NamedPlan>> ListPlans(
       const ConvRequest& request) const = 0;
-
-  // Whether the first plan is expected to beat cuDNN.
-  virtual bool IsPreferred(const ConvRequest& request) const = 0;
 
   StatusOr<std::vector<NamedPlan>> CheckAndListPlans(
       const ConvRequest& request) const;

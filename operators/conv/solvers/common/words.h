@@ -25,9 +25,7 @@ inline constexpr int kWordsPerStep = 8;
 // As DispatchFloat, for a type other than float64.
 template <typename Body>
 auto DispatchWordType(DataType type, const Body& body) {
-  if (type == DataType::kFloat16) return body(Half{});
-  if (type == DataType::kBFloat16) return body(BFloat16{});
-  return body(float{});
+  return DispatchAmong<float, Half, BFloat16>(type, body);
 }
 
 // The operand whose element i is value(i).

@@ -84,7 +84,7 @@ TEST_F(DeterminismTest, ATuningFileThatNamesAnotherSolver) {
     ASSERT_OK_AND_ASSIGN(
         const ConvRequest request,
         GpuConv({.deterministic = deterministic}).RequestFor(context, problem));
-    TuningFile(path).Store(KeyOf(request), {"direct"});
+    TuningFile(path).Store(KeyOf(request), {.choice = {"direct"}});
   }
   SetGpuTuningFile(path);
   const auto free_to_choose = GpuConv({}).Prepare(context, problem);

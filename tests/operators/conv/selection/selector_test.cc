@@ -11,7 +11,7 @@
 
 #include "core/io/file.h"
 #include "operators/conv/plan_cache.h"
-#include "operators/conv/solvers/split_passes.h"
+#include "operators/conv/solvers/rewrites/split_passes.h"
 #include "tests/support/log_capture.h"
 #include "tests/support/status_matchers.h"
 
@@ -23,7 +23,7 @@ using Role = ConvSolver::Role;
 struct Engine {
   double microseconds = 100;
   size_t workspace = 0;
-  bool preferred = true;
+  double extra_microseconds = 0;
   bool wrong = false;
   bool unlikely = false;
   Status building;
@@ -47,22 +47,31 @@ const Engine* EngineThatRuns(const ConvPlan& plan) {
 
 class FakeSolver final : public ConvSolver {
  public:
-  using ConvSolver::ConvSolver;
+  FakeSolver(std::string_view name, Role role)
+      : ConvSolver(name, role, feature::kPlain) {}
 
-  Status CheckApplicable(const ConvRequest& request) const override {
+  Status CheckClass(const ConvRequest& request) const override {
     return request.problem.pass_count() == 1 ? refusal
                                              : Unsupported("one pass");
   }
 
   StatusOr<std::vector<Candidate>> Candidates(
       const ConvRequest& request) const override {
+    ++listings;
     std::vector<Candidate> candidates;
     candidates.reserve(engines.size());
     for (const auto& [name, engine] : engines) {
       if (engine.unlikely && !request.wants_more_candidates) continue;
-      candidates.push_back({name, engine.preferred});
+      candidates.push_back({name, engine.extra_microseconds});
     }
     return candidates;
+  }
+
+  std::optional<Work> WorkOf(const ConvRequest& request,
+                             const std::string& /*config*/) const override {
+    return Work{
+        .kernel = "copy",
+        .launches = request.problem.order == Order::kNchw ? launches : 1};
   }
 
   StatusOr<ConvPlan> Build(const ConvRequest& /*request*/,
@@ -80,6 +89,8 @@ class FakeSolver final : public ConvSolver {
 
   std::map<std::string, Engine> engines;
   Status refusal;
+  double launches = 1;  // For an NCHW problem.
+  mutable int listings = 0;
 };
 
 class FakeLab final : public ConvLab {
@@ -128,7 +139,7 @@ ConvPolicy Search() { return {.search = true}; }
 class SelectorTest : public testing::Test {
  protected:
   SelectorTest() {
-    own_.engines["a"] = {.microseconds = 90, .preferred = false};
+    own_.engines["a"] = {.microseconds = 90, .extra_microseconds = 1000};
     library_.engines["e1"] = {.microseconds = 100, .workspace = 1000};
     library_.engines["e2"] = {.microseconds = 50, .workspace = 100};
     forced_.engines["n"] = {.workspace = kDefaultWorkspaceLimit + 1};
@@ -141,7 +152,7 @@ class SelectorTest : public testing::Test {
   void Restart(bool checks_plans = true) {
     selector_ = std::make_unique<ConvSelector>(
         SolverList{&own_, &SplitPassesSolver(), &library_, &forced_, &last_},
-        path_, checks_plans);
+        path_, checks_plans, [this] { return revision_; });
   }
 
   StatusOr<Selection> Select(const ConvPolicy& policy) {
@@ -166,6 +177,7 @@ class SelectorTest : public testing::Test {
       *ParseProblem(StrCat("fprop f32 nchw n", ++tests_, " c2 k2 i8 o8"));
   std::string gpu_ = "one";
   size_t cudnn_ = 91900;
+  std::string revision_ = "first";
   const std::string folder_ =
       testing::TempDir() + "/" +
       testing::UnitTest::GetInstance()->current_test_info()->name();
@@ -298,24 +310,58 @@ TEST_F(SelectorTest, AnUncheckedEngineThatRefusesToRunGivesWayToTheNext) {
   EXPECT_EQ(EngineThatRuns(Select({})->plan), &last_.engines[""]);
 }
 
-TEST_F(SelectorTest, KernelsThatPreferEveryPassComeBeforeARewrite) {
-  struct Rewrite : SingleCandidateSolver {
-    Rewrite() : SingleCandidateSolver("rewrite", Role::kRewrite) {}
-    Status CheckApplicable(const ConvRequest& /*request*/) const override {
+TEST_F(SelectorTest, TheRuleListsOnlyTheSolverThatHeadsTheQueue) {
+  own_.launches = 2;
+  EXPECT_EQ(Decide(), "library:e1 by rule");
+  EXPECT_EQ(own_.listings, 0);
+}
+
+TEST_F(SelectorTest, ARewriteCostsItsOwnWorkAndItsInnerProblems) {
+  struct ToNhwc : SingleCandidateSolver {
+    ToNhwc()
+        : SingleCandidateSolver("to_nhwc", Role::kRewrite, feature::kNone) {}
+    Status CheckClass(const ConvRequest& /*request*/) const override {
       return OkStatus();
     }
-    StatusOr<ConvPlan> Build(const ConvRequest& /*request*/,
-                             const std::string& /*config*/,
-                             InnerPlanner& /*inner*/) const override {
-      return ConvPlan{};
+    std::optional<Work> WorkOf(const ConvRequest& /*request*/,
+                               const std::string& /*config*/) const override {
+      return Work{.kernel = "copy", .launches = 2};
     }
+    StatusOr<ConvPlan> Build(const ConvRequest& request,
+                             const std::string& /*config*/,
+                             InnerPlanner& inner) const override {
+      ConvProblem problem = request.problem;
+      problem.order = Order::kNhwc;
+      return inner.PlanRepeated(problem, 0, runs);
+    }
+    int runs = 1;
   } rewrite;
   selector_ = std::make_unique<ConvSelector>(
-      SolverList{&own_, &rewrite, &SplitPassesSolver(), &library_}, path_);
+      SolverList{&rewrite, &SplitPassesSolver(), &library_}, path_);
   problem_.wgrad = true;
-  EXPECT_EQ(Decide(), "rewrite by rule");
-  own_.engines["a"].preferred = true;
-  EXPECT_EQ(Decide(), "split(own:a own:a) by rule");
+  library_.launches = 1.9;
+  EXPECT_EQ(Decide(), "split(library:e1 library:e1) by rule");
+  library_.launches = 2.1;
+  EXPECT_EQ(Decide(), "to_nhwc(split(library:e1 library:e1)) by rule");
+  rewrite.runs = 2;
+  EXPECT_EQ(Decide(), "split(library:e1 library:e1) by rule");
+}
+
+TEST_F(SelectorTest, ASearchReconsidersARecordOfOtherCode) {
+  ASSERT_OK(Select(Search()));
+  own_.engines["new"] = {.microseconds = 10};
+  revision_ = "second";
+  Restart();
+  EXPECT_EQ(Decide(), "library:e2 by record");
+  EXPECT_EQ(Decide(Search()), "own:new by search");
+  Restart();
+  EXPECT_EQ(Decide(Search()), "own:new by record");
+}
+
+TEST_F(SelectorTest, OneRecordServesAConstantFilterToo) {
+  ASSERT_OK(Select(Search()));
+  problem_.constant_filter = true;
+  EXPECT_EQ(Decide(Search()), "library:e2 by record");
 }
 
 TEST_F(SelectorTest, ForcesEachPassApart) {
@@ -515,21 +561,22 @@ TEST_F(SelectorTest, WritersLoseNoneOfEachOthersRecords) {
   for (int w = 0; w < kWriters; ++w) {
     writers[w] = std::jthread([&, w] {
       TuningFile file(path_);
-      for (int i = 0; i < kEach; ++i) file.Store(StrCat(w * kEach + i), choice);
+      for (int i = 0; i < kEach; ++i)
+        file.Store(StrCat(w * kEach + i), {choice});
     });
   }
   writers.clear();
   TuningFile file(path_);
   for (int key = 0; key < kWriters * kEach; ++key) {
-    EXPECT_EQ(file.Find(StrCat(key)), choice) << key;
+    EXPECT_EQ(file.Find(StrCat(key)).value_or(Winner()).choice, choice) << key;
   }
 }
 
 TEST_F(SelectorTest, AFullFileDropsItsOldestRecordsAndStopsGrowing) {
   TuningFile file(path_, /*max_records=*/5);
-  for (int key = 10; key < 15; ++key) file.Store(StrCat(key), {"solver"});
+  for (int key = 10; key < 15; ++key) file.Store(StrCat(key), {{"solver"}});
   const auto full = std::filesystem::file_size(path_);
-  for (int key = 15; key < 30; ++key) file.Store(StrCat(key), {"solver"});
+  for (int key = 15; key < 30; ++key) file.Store(StrCat(key), {{"solver"}});
   EXPECT_EQ(std::filesystem::file_size(path_), full);
   for (int key = 10; key < 30; ++key) {
     EXPECT_EQ(file.Find(StrCat(key)).has_value(), key >= 25) << key;

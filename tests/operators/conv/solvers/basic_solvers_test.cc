@@ -1,9 +1,9 @@
-#include "operators/conv/solvers/bias_gradient.h"
-#include "operators/conv/solvers/direct.h"
-#include "operators/conv/solvers/epilogue.h"
-#include "operators/conv/solvers/explicit_padding.h"
-#include "operators/conv/solvers/realign.h"
-#include "operators/conv/solvers/split_passes.h"
+#include "operators/conv/solvers/kernels/bias_gradient.h"
+#include "operators/conv/solvers/kernels/direct.h"
+#include "operators/conv/solvers/rewrites/epilogue.h"
+#include "operators/conv/solvers/rewrites/explicit_padding.h"
+#include "operators/conv/solvers/rewrites/realign.h"
+#include "operators/conv/solvers/rewrites/split_passes.h"
 #include "tests/support/solver_rig.h"
 
 namespace portafilter {

@@ -16,6 +16,7 @@
 #include "core/cuda/stream.h"
 #include "tests/hosts/host.h"
 #include "tests/operators/conv/sweep/integer_layer.h"
+#include "tests/support/conv_reference.h"
 #include "tests/support/scoped_variable.h"
 #include "tests/support/test_net.h"
 
@@ -95,9 +96,7 @@ std::string DefinitionOf(const SweepCase& test) {
     return Op(
         type,
         StrCat("X,W", problem.bias ? ",b" : "", problem.residual ? ",r" : ""),
-        "Y",
-        StrCat(args, " activation=",
-               kActivationNames[static_cast<int>(problem.activation)]));
+        "Y", args + ActivationArguments(problem.activation));
   }
   return Op(type + "Gradient", "X,W,dY",
             StrCat(problem.wgrad ? "dW," : "",
@@ -272,9 +271,9 @@ class GpuSweepTest : public GpuTest {
 };
 
 SweepCase CaseOf(std::string_view text, size_t limit = kDefaultWorkspaceLimit) {
-  SweepCase test = {.problem = *ParseProblem(text),
-                    .policy = {.workspace_limit = limit,
-                               .limit_is_stated = true}};
+  SweepCase test = {
+      .problem = *ParseProblem(text),
+      .policy = {.workspace_limit = limit, .limit_is_stated = true}};
   const ConvProblem& problem = test.problem;
   test.rank = problem.geometry.rank();
   for (int a = 0; a < 3; ++a) test.tail_pads[a] = problem.geometry.axes[a].pad;

@@ -60,7 +60,7 @@ struct Range {
                        static_cast<int>(std::sqrt(18000 / std::sqrt(longest))),
                        2, 100);
     square = most * (most + 1) / 3.0;
-    if (problem.activation > Activation::kRelu) {
+    if (problem.activation.kind > Activation::kRelu) {
       unit =
           std::exp2(-std::round(std::log2(square * std::sqrt(data_terms) / 2)));
     }

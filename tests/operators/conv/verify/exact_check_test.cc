@@ -6,7 +6,7 @@
 
 #include "core/tensor.h"
 #include "operators/conv/selection/selector.h"
-#include "operators/conv/solvers/direct.h"
+#include "operators/conv/solvers/kernels/direct.h"
 #include "tests/support/log_capture.h"
 #include "tests/support/solver_rig.h"
 #include "tests/support/status_matchers.h"
@@ -164,9 +164,10 @@ TEST_F(ExactCheckTest, ShowsABiasThatIsRoundedToTf32) {
 // Right but for one element, and the rule's favourite.
 class PlantedSolver final : public SingleCandidateSolver {
  public:
-  PlantedSolver() : SingleCandidateSolver("planted", Role::kKernel) {}
+  PlantedSolver()
+      : SingleCandidateSolver("planted", Role::kKernel, feature::kPlain) {}
 
-  Status CheckApplicable(const ConvRequest& /*request*/) const override {
+  Status CheckClass(const ConvRequest& /*request*/) const override {
     return OkStatus();
   }
   StatusOr<ConvPlan> Build(const ConvRequest& request,

@@ -1,6 +1,6 @@
 #include "operators/conv/verify/sampled_reference.h"
 
-#include "operators/conv/solvers/direct.h"
+#include "operators/conv/solvers/kernels/direct.h"
 #include "operators/conv/verify/problem_tensors.h"
 #include "tests/support/solver_rig.h"
 #include "tests/support/status_matchers.h"

@@ -1,0 +1,58 @@
+#include "operators/conv/solvers/libraries/cudnn/deny_list.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "operators/conv/solvers/libraries/cudnn/dimensions.h"
+
+namespace portafilter {
+namespace {
+
+uint32_t ConditionsOf(const ConvProblem& problem, bool uses_tensor_cores) {
+  using enum DeniedEngine::Condition;
+  const ConvGeometry& g = problem.geometry;
+  const auto any_over_one = [&](int64_t ConvAxis::*field) {
+    return std::ranges::any_of(
+        g.axes, [&](const ConvAxis& axis) { return axis.*field > 1; });
+  };
+  uint32_t conditions = 0;
+  for (const auto& [condition, holds] :
+       {std::pair(kBare, !problem.has_epilogue()),
+        {k16Bit, SizeOf(problem.type) == 2},
+        {kStridedAndDilated,
+         any_over_one(&ConvAxis::stride) && any_over_one(&ConvAxis::dilation)},
+        {kUnequalPads, !HasEqualPads(g)},
+        {kOver2To30Outputs, g.y_size() > int64_t{1} << 30},
+        {kNoTensorCores, !uses_tensor_cores}}) {
+    if (holds) conditions |= condition;
+  }
+  return conditions;
+}
+
+bool IsOff() {
+  const char* value = std::getenv("PORTAFILTER_DENY_LIST");
+  return value != nullptr && std::string_view(value) == "off";
+}
+
+}  // namespace
+
+const DeniedEngine* FindDenial(const ConvRequest& request, int64_t engine,
+                               bool uses_tensor_cores) {
+  const uint32_t conditions = ConditionsOf(request.problem, uses_tensor_cores);
+  for (const DeniedEngine& entry : DeniedEngines()) {
+    if (entry.pass == CudnnPassOf(request.problem) &&
+        (entry.engine == engine || entry.engine == DeniedEngine::kAnyEngine) &&
+        (entry.conditions & ~conditions) == 0 &&
+        entry.since <= request.cudnn_version &&
+        request.cudnn_version < entry.until &&
+        (entry.compute_capability == 0 ||
+         entry.compute_capability == request.gpu.compute_capability) &&
+        (entry.fault == DeniedEngine::Fault::kBeyondAnyCheck || !IsOff())) {
+      return &entry;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace portafilter
