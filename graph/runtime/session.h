@@ -58,6 +58,9 @@ class Session {
   // Stops at the first error. GPU work is queued, not waited for.
   Status Run(const RunOptions& options = {});
 
+  // Frees the block that the other values share. The next run takes a new one.
+  void ReleaseActivations() { arena_ = Tensor(); }
+
   // What an input or output holds, or null. It is good until the next call that
   // is not const.
   const Tensor* Find(const std::string& blob) const;

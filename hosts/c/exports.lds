@@ -49,3 +49,8 @@ PORTAFILTER_1 {
   local:
     *;
 };
+
+PORTAFILTER_1.1 {
+  global:
+    pf_session_run_into;
+} PORTAFILTER_1;

@@ -136,6 +136,20 @@ pf_error* pf_session_run(pf_session* session, const pf_named_tensor* inputs,
   });
 }
 
+pf_error* pf_session_run_into(pf_session* session,
+                              const pf_named_tensor* inputs, size_t input_count,
+                              const pf_named_tensor* outputs,
+                              size_t output_count, void* stream) {
+  return pf::Guard([&] {
+    PF_RETURN_IF_ERROR(pf::NotNull({{"session", session}}));
+    PF_ASSIGN_OR_RETURN(pf::NamedViews given,
+                        pf::View("inputs", inputs, input_count));
+    PF_ASSIGN_OR_RETURN(const pf::NamedViews wanted,
+                        pf::View("outputs", outputs, output_count));
+    return session->hosted.RunInto(std::move(given), wanted, stream);
+  });
+}
+
 pf_error* pf_session_output(const pf_session* session, const char* name,
                             pf_tensor* output) {
   return pf::Guard([&] {

@@ -51,6 +51,36 @@ Status NetSession::CheckNames(const NamedViews& inputs) const {
   return OkStatus();
 }
 
+Status NetSession::CheckOutputs(const NamedViews& inputs,
+                                const NamedViews& outputs) const {
+  for (const auto& [name, view] : outputs) {
+    if (std::ranges::count(net_->outputs, name) == 0) {
+      return Unknown("output", name, net_->outputs);
+    }
+    if (InputNamed(name) != nullptr) {
+      return Unsupported("output '", name, "' is also an input or a weight");
+    }
+    if (!view.dense() || view.device != net_->compiled->device()) {
+      return InvalidArgument("output '", name, "' must be dense and on ",
+                             net_->compiled->device());
+    }
+    for (const NamedViews* others : {&inputs, &outputs}) {
+      for (const auto& [other_name, other] : *others) {
+        if (&other != &view && other.MayOverlap(view)) {
+          return InvalidArgument("output '", name, "' overlaps '", other_name,
+                                 "'");
+        }
+      }
+    }
+  }
+  for (const std::string& name : net_->outputs) {
+    if (!outputs.contains(name)) {
+      return NotFound("no tensor is given for output '", name, "'");
+    }
+  }
+  return OkStatus();
+}
+
 bool NetSession::OverlapsAnOutput(const HostTensor& view) const {
   return std::ranges::any_of(net_->outputs, [&](const std::string& name) {
     const Tensor* output = session_.Find(name);
@@ -59,7 +89,8 @@ bool NetSession::OverlapsAnOutput(const HostTensor& view) const {
 }
 
 StatusOr<bool> NetSession::StageIfNeeded(const std::string& name,
-                                         HostTensor& view, Stream stream) {
+                                         HostTensor& view,
+                                         const RunOptions& run) {
   const CompiledNet& net = *net_->compiled;
   const Device home = net.HomeOf(*net.graph().Find(name));
   // The run overwrites or frees the last one's outputs.
@@ -68,11 +99,11 @@ StatusOr<bool> NetSession::StageIfNeeded(const std::string& name,
   // The session copies what the net writes or returns.
   if (is_usable && InputNamed(name)->IsVisible()) return true;
   if (is_usable &&
-      (!net_->replays || view.end - view.begin > kMostBytesToCopyForReplay)) {
+      (!run.may_replay || view.end - view.begin > kMostBytesToCopyForReplay)) {
     return false;
   }
   Tensor& staged = staging_[name];
-  PF_RETURN_IF_ERROR(CopyInto(view, staged, home, stream));
+  PF_RETURN_IF_ERROR(CopyInto(view, staged, home, run.stream));
   view = HostTensor::Of(staged);
   return true;
 }
@@ -97,30 +128,71 @@ Status NetSession::Supply(const std::string& name, const HostTensor& view,
              : session_.Bind(name, std::move(borrowed));
 }
 
-Status NetSession::Run(NamedViews inputs, void* stream) {
-  has_outputs_ = false;
+Status NetSession::SupplyAll(NamedViews inputs, RunOptions& run) {
   PF_RETURN_IF_ERROR(CheckNames(inputs));
   std::erase_if(inputs, [&](const auto& input) {
     return InputNamed(input.first) == nullptr;
   });
-  const Context context = ContextOf(net_->compiled->device(), stream);
-  const HostAllocatorScope scope = net_->runtime->Enter(context);
-
   // All are staged first, as supplying one may overwrite what another views.
-  RunOptions run = {.stream = context.stream};
+  bool all_stay_put = true;
   for (auto& [name, view] : inputs) {
-    const StatusOr<bool> stays_put = StageIfNeeded(name, view, run.stream);
+    const StatusOr<bool> stays_put = StageIfNeeded(name, view, run);
     PF_RETURN_IF_ERROR(stays_put.status().WithContext("input '", name, "'"));
-    run.may_replay = run.may_replay && *stays_put;
+    all_stay_put = all_stay_put && *stays_put;
   }
+  run.may_replay = run.may_replay && all_stay_put;
   ForgetAllBut(inputs);
   for (const auto& [name, view] : inputs) {
     PF_RETURN_IF_ERROR(
         Supply(name, view, run.stream).WithContext("input '", name, "'"));
   }
+  return OkStatus();
+}
+
+Status NetSession::Run(NamedViews inputs, void* stream) {
+  has_outputs_ = false;
+  const Context context = ContextOf(net_->compiled->device(), stream);
+  const HostAllocatorScope scope = net_->runtime->Enter(context);
+  RunOptions run = {.stream = context.stream, .may_replay = net_->replays};
+  PF_RETURN_IF_ERROR(SupplyAll(std::move(inputs), run));
   PF_RETURN_IF_ERROR(session_.Run(run));
   has_outputs_ = true;
   return OkStatus();
+}
+
+Status NetSession::RunWithOutputs(const NamedViews& outputs,
+                                  const RunOptions& run) {
+  for (const auto& [name, view] : outputs) {
+    PF_ASSIGN_OR_RETURN(Tensor borrowed,
+                        Tensor::Borrow(view.data, view.spec.type,
+                                       view.spec.shape, view.device));
+    PF_RETURN_IF_ERROR(session_.Bind(name, std::move(borrowed)));
+  }
+  PF_RETURN_IF_ERROR(session_.Run(run));
+  for (const auto& [name, view] : outputs) {
+    const TensorSpec made = HostTensor::Of(*session_.Find(name)).spec;
+    if (made != view.spec) {
+      return InvalidArgument("output '", name, "' is ", made,
+                             ", but its tensor is ", view.spec);
+    }
+  }
+  return OkStatus();
+}
+
+Status NetSession::RunInto(NamedViews inputs, const NamedViews& outputs,
+                           void* stream) {
+  has_outputs_ = false;
+  PF_RETURN_IF_ERROR(CheckOutputs(inputs, outputs));
+  const Context context = ContextOf(net_->compiled->device(), stream);
+  const HostAllocatorScope scope = net_->runtime->Enter(context);
+  RunOptions run = {.stream = context.stream, .may_replay = false};
+  PF_RETURN_IF_ERROR(SupplyAll(std::move(inputs), run));
+  Status status = RunWithOutputs(outputs, run);
+  for (const auto& [name, view] : outputs) session_.Unbind(name);
+  if (HostAllocatorScope::For(context.device) != nullptr) {
+    session_.ReleaseActivations();
+  }
+  return status;
 }
 
 StatusOr<const Tensor*> NetSession::Output(std::string_view name) const {

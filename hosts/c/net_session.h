@@ -19,18 +19,24 @@ class NetSession {
   explicit NetSession(std::shared_ptr<const HostedNet> net);
 
   Status Run(NamedViews inputs, void* stream);
+  Status RunInto(NamedViews inputs, const NamedViews& outputs, void* stream);
   StatusOr<const Tensor*> Output(std::string_view name) const;
 
  private:
   // Null if no operator reads the blob.
   const Value* InputNamed(const std::string& name) const;
   Status CheckNames(const NamedViews& inputs) const;
+  Status CheckOutputs(const NamedViews& inputs,
+                      const NamedViews& outputs) const;
   bool OverlapsAnOutput(const HostTensor& view) const;
   // Returns whether the view now lies in memory that stays put.
   StatusOr<bool> StageIfNeeded(const std::string& name, HostTensor& view,
-                               Stream stream);
+                               const RunOptions& run);
   void ForgetAllBut(const NamedViews& inputs);
   Status Supply(const std::string& name, const HostTensor& view, Stream stream);
+
+  Status SupplyAll(NamedViews inputs, RunOptions& run);
+  Status RunWithOutputs(const NamedViews& outputs, const RunOptions& run);
 
   // First, so that it outlives the rest.
   std::shared_ptr<const HostedNet> net_;

@@ -439,6 +439,15 @@ void pf_session_destroy(pf_session* session);
 pf_error* pf_session_run(pf_session* session, const pf_named_tensor* inputs,
                          size_t input_count, void* stream);
 
+// Likewise, but all of the net's outputs go straight into the host's tensors.
+// Those must be dense, on the net's device, and overlap no other tensor. The
+// operators are launched one by one. With a host's allocator, the activations
+// are only borrowed for the run, so that many sessions can share that memory.
+pf_error* pf_session_run_into(pf_session* session,
+                              const pf_named_tensor* inputs, size_t input_count,
+                              const pf_named_tensor* outputs,
+                              size_t output_count, void* stream);
+
 // Views one of the net's outputs, for reading on the last run's stream. It is
 // dense, and good until the session's next run, which may take it as an input.
 pf_error* pf_session_output(const pf_session* session, const char* name,

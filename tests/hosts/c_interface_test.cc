@@ -468,6 +468,73 @@ TEST_P(HostNetTest, SessionsShareWeightsAndGiveTheHostItsMemoryBack) {
   EXPECT_THAT(allocator_.lent, testing::IsEmpty());
 }
 
+class RunIntoTest : public HostNetTest {
+ protected:
+  void SetUp() override {
+    HostNetTest::SetUp();
+    if (IsSkipped()) return;
+    UseAllocator();
+    ASSERT_OK(
+        Load("op { type: 'Relu' input: 'X' output: 'A' }"
+             "op { type: 'Add' input: ['A', 'X'] output: 'Y' }"
+             "op { type: 'Mul' input: ['A', 'Y'] output: 'Z' }"
+             "external_output: ['Y', 'Z']",
+             {}));
+    session_ = Open();
+  }
+
+  Status RunInto(const pf_tensor& x,
+                 const std::vector<pf_named_tensor>& outputs) {
+    const pf_named_tensor input = {"X", x};
+    return Result(pf_session_run_into(session_.get(), &input, 1, outputs.data(),
+                                      outputs.size(), nullptr));
+  }
+
+  Session session_;
+};
+PF_TEST_ON_BOTH_DEVICES(RunIntoTest);
+
+TEST_P(RunIntoTest, WritesTheHostsTensorsAndKeepsNoActivations) {
+  HostArray x(device(), {3}, {-1, 2, 3});
+  for (int run = 0; run < 3; ++run) {
+    HostArray y(device(), {3}), z(device(), {3});
+    const int allocations = allocator_.allocations;
+    ASSERT_OK(RunInto(x.view(), {{"Y", y.view()}, {"Z", z.view()}}));
+    EXPECT_THAT(y.Read(), ElementsAre(-1, 4, 6));
+    EXPECT_THAT(z.Read(), ElementsAre(0, 8, 18));
+    EXPECT_EQ(allocator_.allocations, allocations + 1);
+    EXPECT_THAT(allocator_.lent, testing::IsEmpty());
+
+    // The other kind of run leaves those tensors alone.
+    if (run != 1) continue;
+    HostArray ones(device(), {3}, {1, 1, 1});
+    ASSERT_OK_AND_ASSIGN(const Floats own,
+                         Infer(session_, {{"X", ones.view()}}));
+    EXPECT_THAT(own, ElementsAre(2, 2, 2));
+    EXPECT_THAT(y.Read(), ElementsAre(-1, 4, 6));
+    session_ = Open();
+  }
+}
+
+TEST_P(RunIntoTest, RefusesTensorsThatDoNotFit) {
+  HostArray x(device(), {3}, {-1, 2, 3}), y(device(), {3}), z(device(), {3});
+  const auto with_z = [&](const char* name, const pf_tensor& tensor) {
+    return RunInto(x.view(), {{"Y", y.view()}, {name, tensor}});
+  };
+  EXPECT_ERROR(RunInto(x.view(), {{"Y", y.view()}}), "given for output 'Z'");
+  EXPECT_ERROR(with_z("A", z.view()), "no output 'A'");
+  EXPECT_ERROR(with_z("Z", x.view()), "'Z' overlaps 'X'");
+  EXPECT_ERROR(with_z("Z", y.view()), "'Y' overlaps 'Z'");
+  HostArray strided(device(), {3}, {}, {2}), shorter(device(), {2}),
+      longer(device(), {4});
+  EXPECT_ERROR(with_z("Z", strided.view()), "must be dense");
+  EXPECT_ERROR(with_z("Z", shorter.view()), "cannot hold");
+  EXPECT_TRUE(shorter.StaysInBounds());
+  EXPECT_ERROR(with_z("Z", longer.view()), "but its tensor is");
+  ASSERT_OK(with_z("Z", z.view()));
+  EXPECT_THAT(z.Read(), ElementsAre(0, 8, 18));
+}
+
 TEST_P(HostNetTest, AnInputStandsInForAWeightForOneRun) {
   ASSERT_OK(Load(StrCat("op {", kConv, "}"), kInit));
   const Session session = Open();

@@ -9,7 +9,8 @@ expect() {
   diff <(echo "$2") <(echo "$3") || { echo "wrong $1" && exit 1; }
 }
 
-declared=$(grep -v '^ *//' "$header" | grep -oE '\bpf_[a-z_]+\(' | sed 's/($/@@PORTAFILTER_1/' | sort)
+declared=$(grep -v '^ *//' "$header" | grep -oE '\bpf_[a-z_]+\(' |
+  sed 's/($/@@PORTAFILTER_1/; /^pf_session_run_into@/s/$/.1/' | sort)
 exported=$(nm -D --defined-only --extern-only "$library" | awk '$2 != "A" { print $3 }' | sort)
 expect exports "$declared" "$exported"
 
