@@ -8,6 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "hosts/torch/runtime.h"
+
 namespace portafilter::torch {
 namespace {
 
@@ -34,34 +36,6 @@ DeviceGuard MakeCurrent(pf_device device) {
     PF_TORCH(aoti_torch_create_cuda_guard, device.device_id, &guard);
   }
   return {guard, Abi().aoti_torch_delete_cuda_guard};
-}
-
-// PyTorch allocates on its current device, for its current stream. Convolve
-// makes the operator's device current, and gives the plugin that stream.
-void* Allocate(void* /*user_data*/, pf_device /*device*/, void* /*stream*/,
-               size_t bytes) {
-  void* memory = nullptr;
-  const int32_t result =
-      Abi().aoti_torch_cuda_caching_allocator_raw_alloc(bytes, &memory);
-  return result == 0 ? memory : nullptr;
-}
-
-void Release(void* /*user_data*/, pf_device /*device*/, void* /*stream*/,
-             void* memory, size_t /*bytes*/) {
-  // PyTorch logs a failure, and there is no more to be done about one.
-  Abi().aoti_torch_cuda_caching_allocator_raw_delete(memory);
-}
-
-pf_runtime* Runtime() {
-  static pf_runtime* const runtime = [] {
-    const pf_allocator caching = {nullptr, Allocate, Release};
-    const pf_runtime_options options = {
-        .struct_size = sizeof(pf_runtime_options), .cuda_allocator = &caching};
-    pf_runtime* made = nullptr;
-    Check(pf_runtime_create(&options, &made));
-    return made;
-  }();
-  return runtime;
 }
 
 std::string Definition(const ConvCall& call,

@@ -7,6 +7,7 @@
 #include "hosts/torch/cached_cast.h"
 #include "hosts/torch/convolution.h"
 #include "hosts/torch/memory_format.h"
+#include "hosts/torch/runtime.h"
 
 namespace portafilter::torch {
 namespace {
@@ -137,6 +138,11 @@ extern "C" pf_error* pf_torch_register(
   if (status.ok()) return nullptr;
   return pf_error_create(PF_ERROR_UNAVAILABLE,
                          std::string(status.message()).c_str());
+}
+
+// For the nets of compiled models.
+extern "C" pf_runtime* pf_torch_runtime() {
+  return portafilter::torch::Runtime();
 }
 
 // -1 for none.

@@ -165,6 +165,7 @@ def _load() -> c.CDLL:
         "session_create": (error, pointer, pointer),
         "session_destroy": (None, pointer),
         "session_run": (error, pointer, c.POINTER(NamedView), size, pointer),
+        "session_run_into": (error, pointer, pointer, size, pointer, size, pointer),
         "session_output": (error, pointer, text, c.POINTER(View)),
     }
     for name, signature in functions.items():

@@ -95,7 +95,9 @@ def test_leaves_alone_what_is_filtered_or_has_its_own_forward():
     own = [Doubled(1, 1, 1), Centred(1, 1, 1), patched]
     model = nn.Sequential(*own, nn.Conv2d(1, 1, 1), nn.Conv2d(1, 1, 1))
     before = classes(model)
-    pf.convert(model, lambda name, module: name != "3")
+    with pytest.warns(UserWarning, match=": 1 Doubled, 1 Centred, 1 Conv2d. ") as said:
+        pf.convert(model, lambda name, module: name != "3")
+    assert len(said) == 1
     assert [a is b for a, b in zip(classes(model), before)] == [True] * 5 + [False]
 
 

@@ -4,7 +4,9 @@ Only a module's class changes, to a subclass of the same name. So all that lives
 the instance, such as parameters and hooks, stays as it is.
 """
 
+import collections
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -126,21 +128,37 @@ def _class_to_convert(module: nn.Module) -> type:
     return type(module)
 
 
+def _is_unconverted_convolution(module: nn.Module) -> bool:
+    cls = type(module)
+    return issubclass(cls, tuple(_FUNCTIONS)) and not hasattr(cls, "_original_class")
+
+
 def convert(model: Model, filter: Filter | None = None) -> Model:
     """Makes the model's convolutions run on Portafilter, in place, and returns it.
 
-    They still leave CPU, complex and integer tensors to PyTorch. A module with a
-    `forward` of its own is not changed, and nor is one for which
-    `filter(name, module)` is false.
+    They still leave CPU, complex and integer tensors to PyTorch. A module for which
+    `filter(name, module)` is false is not changed. Nor is one with a `forward` of its
+    own, and one warning lists those.
     """
+    left: collections.Counter[str] = collections.Counter()
     for name, module in model.named_modules():
-        if (
-            _convolution_class(type(module)) is not None
-            and not any(method in vars(module) for method in _METHODS)
-            and (filter is None or filter(name, module))
-        ):
-            old = _class_to_convert(module)
-            module.__class__ = _replace_class(type(module), old, _converted_class(old))
+        if not _is_unconverted_convolution(module):
+            continue
+        if filter is not None and not filter(name, module):
+            continue
+        is_patched = any(method in vars(module) for method in _METHODS)
+        if is_patched or _convolution_class(type(module)) is None:
+            left[type(module).__name__] += 1
+            continue
+        old = _class_to_convert(module)
+        module.__class__ = _replace_class(type(module), old, _converted_class(old))
+    if left:
+        listed = ", ".join(f"{count} {name}" for name, count in left.most_common())
+        warnings.warn(
+            f"convert left the convolutions with a forward of their own to PyTorch: "
+            f"{listed}. portafilter.torch.enable() and compile() reach those too",
+            stacklevel=2,
+        )
     return model
 
 

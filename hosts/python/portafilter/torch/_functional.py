@@ -108,9 +108,7 @@ def _convolve(
     try:
         y: Tensor = convolve(x, w, bias, stride, heads, tails, others)
     except RuntimeError as error:
-        if not str(error).startswith(("CUDA out of memory", "CPU out of memory")):
-            raise
-        raise torch.OutOfMemoryError(*error.args) from None
+        _ops.raise_typed(error)
     return y
 
 

@@ -49,6 +49,7 @@ _capi.declare(
     _library.pf_torch_register, _capi.ErrorPointer, ctypes.c_int, ctypes.c_void_p
 )
 _capi.declare(_library.pf_torch_set_workspace_limit, None, ctypes.c_int64)
+_capi.declare(_library.pf_torch_runtime, ctypes.c_void_p)
 
 
 def register() -> None:
@@ -56,6 +57,16 @@ def register() -> None:
     for read in _SWITCHES:
         read()  # Here it can still raise.
     _library.pf_torch_register(torch.version.cuda is not None, _readers)
+
+
+def read_switches() -> list[bool]:
+    """Benchmark, cuDNN's determinism, that of all algorithms, and TF32."""
+    return [read() for read in _SWITCHES]
+
+
+def runtime() -> int:
+    """The pf_runtime that has PyTorch's allocator."""
+    return int(_library.pf_torch_runtime())
 
 
 def set_workspace_limit(limit: int | None) -> None:

@@ -8,7 +8,7 @@ It is there for other backends to implement, and autograd differentiates it in C
 """
 
 import functools
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -46,6 +46,13 @@ _overrideable = functools.partial(
     torch._C._dispatch_call_boxed,
     torch._C._dispatch_find_schema_or_throw("aten::convolution_overrideable", ""),
 )
+
+
+def raise_typed(error: RuntimeError) -> NoReturn:
+    """The stable ABI has no typed errors."""
+    if str(error).startswith(("CUDA out of memory", "CPU out of memory")):
+        raise torch.OutOfMemoryError(*error.args) from None
+    raise error
 
 
 def wants_channels_last(x: Tensor, w: Tensor, *others: Any) -> bool:

@@ -1,0 +1,124 @@
+"""The backend of torch.compile."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._guards import TracingContext
+from torch.fx import GraphModule, Node
+
+from portafilter.torch._compile import partition, region
+from portafilter.torch._compile.chains import ChainFinder
+
+Compiled = Callable[..., Any]
+
+
+def _with_inductor(module: GraphModule, inputs: Sequence[Any]) -> Compiled:
+    # Importing it takes seconds.
+    from torch._inductor.compile_fx import compile_fx
+
+    compiled: Any = compile_fx(module, inputs)
+    return compiled  # type: ignore[no-any-return,unused-ignore]
+
+
+def _compile_rest(module: GraphModule, inputs: Sequence[Any]) -> Compiled:
+    from torch._inductor import config
+
+    # Its own context keeps Inductor's findings apart from the outer graph's. The
+    # weights are plain inputs here, which Inductor cannot freeze.
+    context = TracingContext(torch._guards.detect_fake_mode(inputs))
+    with torch._guards.tracing(context), config.patch(freezing=False):
+        return _with_inductor(module, inputs)
+
+
+def _leave(module: GraphModule, inputs: Sequence[Any], why: str) -> Compiled:
+    warnings.warn(f"portafilter leaves a graph to Inductor, as {why}", stacklevel=1)
+    return _with_inductor(module, inputs)
+
+
+def _needs_gradient(node: Node) -> bool:
+    value = node.meta.get("example_value")
+    return isinstance(value, Tensor) and value.grad_fn is not None
+
+
+def _frozen_inputs(module: GraphModule) -> list[Node]:
+    """The parameters and buffers that the graph does not update."""
+    facts: Any = TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    updated = set(facts.mutated_inp_runtime_indices)
+    return [inputs[i] for i in facts.static_input_indices if i not in updated]
+
+
+# Equal backends share the graphs that Dynamo has compiled.
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    freeze: bool = False
+    cpu: bool = False
+    # Is shown each graph, before its regions are replaced.
+    observer: Callable[[GraphModule, ChainFinder], None] | None = None
+
+    def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Compiled:
+        from torch._dynamo.backends.common import aot_autograd
+
+        tensors = [value for value in inputs if isinstance(value, Tensor)]
+        if any(type(tensor) not in (Tensor, nn.Parameter) for tensor in tensors):
+            return _leave(module, inputs, "it reads a subclass of Tensor")
+        if any(_needs_gradient(node) for node in module.graph.nodes):
+            why = "it needs gradients. For inference, call it under torch.no_grad()"
+            return _leave(module, inputs, why)
+        compile_graph = aot_autograd(fw_compiler=self._compile_functional)
+        compiled: Compiled = compile_graph(module, inputs)
+        return compiled
+
+    def _compile_functional(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
+        """The graph is in ATen's operators, and none of them writes to a tensor."""
+        module.graph.eliminate_dead_code()
+        frozen = _frozen_inputs(module) if self.freeze else []
+        constants = partition.find_constants(module.graph, frozen)
+        devices = ("cuda", "cpu") if self.cpu else ("cuda",)
+        finder = ChainFinder(module.graph, constants, devices)
+        if self.observer is not None:
+            self.observer(module, finder)
+        rest, regions = partition.replace_regions(module, finder.chains, constants)
+        run = _compile_rest(rest, inputs)
+
+        def call(arguments: list[Any]) -> Any:
+            return run(*arguments)
+
+        vars(call).update(_boxed_call=True, regions=regions)
+        return call
+
+
+def backend(
+    module: GraphModule,
+    inputs: Sequence[Any],
+    *,
+    options: dict[str, bool] | None = None,
+    mode: str | None = None,
+) -> Compiled:
+    """What `torch.compile(model, backend="portafilter")` calls."""
+    if mode not in (None, "default"):
+        raise ValueError(f"the backend 'portafilter' has no mode {mode!r}")
+    known = ("freeze", "cpu")
+    for name in options or {}:
+        if name not in known:
+            raise ValueError(f"there is no option {name!r}; expected one of {known}")
+    settings: dict[str, Any] = options or {}
+    return Backend(**settings)(module, inputs)
+
+
+def compile(model: Any, freeze: bool = False, *, cpu: bool = False) -> Any:
+    """As `torch.compile`, with the convolutions of inference run by Portafilter.
+
+    Args:
+        model: A module or a function.
+        freeze: Promises that the parameters and buffers keep their values, so that
+            batch norms are folded and filters packed once.
+        cpu: Whether to take CPU tensors too. That is slow, and meant for tests.
+    """
+    if freeze:
+        region.freeze_anew()
+    return torch.compile(model, backend=Backend(freeze, cpu))

@@ -1,0 +1,145 @@
+"""Runs a net on PyTorch's tensors, with its current stream and its allocator."""
+
+import ctypes as c
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from portafilter import _capi
+from portafilter.torch import _kernels
+
+# Of each net: one for each thread, stream and set of shapes.
+MOST_SESSIONS = 16
+
+_DTYPES = {
+    torch.bfloat16: _capi.Dtype(_capi.BFLOAT, 16, 1),
+    torch.float16: _capi.Dtype(_capi.FLOAT, 16, 1),
+    torch.float32: _capi.Dtype(_capi.FLOAT, 32, 1),
+    torch.float64: _capi.Dtype(_capi.FLOAT, 64, 1),
+}
+
+
+def op_args(dtype: torch.dtype) -> str:
+    """PyTorch's switches, as they are now."""
+    benchmark, deterministic_cudnn, deterministic, tf32 = _kernels.read_switches()
+    deterministic = deterministic or deterministic_cudnn
+    limit = _kernels.get_workspace_limit()
+    return (
+        f"exhaustive_search={benchmark and not deterministic:d},"
+        f"deterministic={deterministic:d},"
+        f"enable_tensor_core={tf32 or dtype != torch.float32:d},"
+        f"ws_nbytes_limit={-1 if limit is None else limit}"
+    )
+
+
+def _device_of(device: torch.device) -> _capi.Device:
+    kind = _capi.CUDA if device.type == "cuda" else _capi.CPU
+    return _capi.Device(kind, device.index or 0)
+
+
+def _describe(stem: str, tensors: Sequence[Tensor]) -> "c.Array[_capi.NamedView]":
+    """Dense views with no data yet."""
+    views = (_capi.NamedView * len(tensors))()
+    for index, (named, tensor) in enumerate(zip(views, tensors, strict=True)):
+        named.name = f"{stem}{index}".encode()
+        named.view.device = _device_of(tensor.device)
+        named.view.ndim = tensor.ndim
+        named.view.dtype = _DTYPES[tensor.dtype]
+        named.view.shape = (c.c_int64 * tensor.ndim)(*tensor.shape)
+    return views
+
+
+def _point(views: "c.Array[_capi.NamedView]", tensors: Sequence[Tensor]) -> None:
+    for named, tensor in zip(views, tensors, strict=True):
+        named.view.data = tensor.data_ptr()
+
+
+class _Session:
+    def __init__(
+        self, net: _capi.Handle, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> None:
+        self._handle = _capi.Handle("session", net)
+        self._inputs = _describe("input", inputs)
+        self._outputs = _describe("output", outputs)
+        self._specs = [(tuple(output.shape), output.dtype) for output in outputs]
+
+    def run(self, inputs: Sequence[Tensor], stream: int | None) -> list[Tensor]:
+        outputs = [inputs[0].new_empty(shape, dtype=t) for shape, t in self._specs]
+        _point(self._inputs, inputs)
+        _point(self._outputs, outputs)
+        _capi.library.pf_session_run_into(
+            self._handle, self._inputs, len(inputs), self._outputs, len(outputs), stream
+        )
+        return outputs
+
+
+class Net:
+    """Any thread may run it."""
+
+    def __init__(
+        self, text: str, weights: Sequence[Tensor], arguments: str, device: torch.device
+    ) -> None:
+        """The weights are dense and on the CPU. `arguments` is from `op_args`."""
+        self.watchers: list[Any] = []
+        self._device = device
+        self._lock = threading.Lock()
+        self._sessions: dict[tuple[Any, ...], _Session] = {}  # The oldest first.
+        # A CUDA graph may read their memory at any later time.
+        self._captured: dict[tuple[Any, ...], _Session] = {}
+
+        views = _describe("weight", weights)
+        _point(views, weights)
+        options = _capi.NetOptions(
+            struct_size=c.sizeof(_capi.NetOptions),
+            weights=views,
+            weight_count=len(views),
+            # A net without a convolution has no operator to take them.
+            op_args=arguments.encode() if 'type: "Conv' in text else None,
+        )
+        self._handle = _capi.Handle(
+            "net",
+            _kernels.runtime(),
+            _capi.Bytes(text.encode(), len(text)),
+            c.byref(options),
+            _device_of(device),
+            None,
+        )
+
+    @property
+    def is_captured(self) -> bool:
+        return bool(self._captured)
+
+    def run(
+        self, inputs: Sequence[Tensor], describe_outputs: Callable[[], list[Tensor]]
+    ) -> list[Tensor]:
+        inputs = [tensor.contiguous() for tensor in inputs]
+        if self._device.type == "cpu":
+            return self._session(inputs, describe_outputs).run(inputs, None)
+        with torch.cuda.device(self._device):
+            stream = torch.cuda.current_stream().cuda_stream
+            is_captured = torch.cuda.is_current_stream_capturing()
+            session = self._session(inputs, describe_outputs, stream, is_captured)
+            return session.run(inputs, stream)
+
+    def _session(
+        self,
+        inputs: Sequence[Tensor],
+        describe_outputs: Callable[[], list[Tensor]],
+        stream: int | None = None,
+        is_captured: bool = False,
+    ) -> _Session:
+        key = threading.get_ident(), stream, *((t.shape, t.dtype) for t in inputs)
+        with self._lock:
+            session = self._captured.get(key) or self._sessions.pop(key, None)
+            if session is None:
+                session = _Session(self._handle, inputs, describe_outputs())
+            if is_captured or key in self._captured:
+                self._captured[key] = session
+                return session
+            self._sessions[key] = session
+            if len(self._sessions) > MOST_SESSIONS:
+                del self._sessions[next(iter(self._sessions))]
+            return session
