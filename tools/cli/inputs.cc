@@ -109,10 +109,11 @@ std::string FindPlaceholder(const NetDef& net, const NetInputs& inputs,
   for (const OperatorDef& op : net.op()) {
     if (op.input().empty()) continue;
     const std::string& blob = op.input(0);
-    const auto tensor = workspace.Get(blob);
-    if (tensor.ok() && (*tensor)->size() <= 1 &&
-        (*tensor)->shape().size() <= 1 && !fed.contains(blob) &&
-        std::ranges::count(inputs.required, blob) > 0) {
+    // Get would search all names for a hint, each time that it fails.
+    if (!workspace.Has(blob)) continue;
+    const Tensor& tensor = **workspace.Get(blob);
+    if (tensor.size() <= 1 && tensor.shape().size() <= 1 &&
+        !fed.contains(blob) && std::ranges::count(inputs.required, blob) > 0) {
       return blob;
     }
   }
