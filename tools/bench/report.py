@@ -75,13 +75,15 @@ def print_families(runs: dict[str, list[Comparison]]) -> None:
         gains = [row.speedup for row in rows if family in (row.layer.family, "all")]
         return f"{geometric_mean(gains):.2f}x ({min(gains):.2f})"
 
+    medians = [f"{median(r.speedup for r in rows):.2f}x" for rows in runs.values()]
     families = dict.fromkeys(row.layer.family for row in runs["Tuned"])
     print_table(
         ["Family", *runs],
         [
             [family, *(summary(rows, family) for rows in runs.values())]
             for family in [*families, "all"]
-        ],
+        ]
+        + [["the median row", *medians]],
     )
 
 
