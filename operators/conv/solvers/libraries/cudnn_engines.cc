@@ -309,6 +309,7 @@ class CudnnEngines final : public ConvSolver {
     if (problem.has_epilogue() && problem.alignment < kMaxAlignment) {
       return Unsupported("it fuses nothing for misaligned tensors");
     }
+    PF_RETURN_IF_ERROR(CheckSafeToRank(request));
     const auto& axes = problem.geometry.axes;
     if (problem.dgrad() && problem.has_epilogue() &&
         axes[0].stride + axes[1].stride + axes[2].stride > 3) {

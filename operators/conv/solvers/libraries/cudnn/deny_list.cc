@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <utility>
 
 #include "operators/conv/solvers/libraries/cudnn/dimensions.h"
@@ -53,6 +54,21 @@ const DeniedEngine* FindDenial(const ConvRequest& request, int64_t engine,
     }
   }
   return nullptr;
+}
+
+Status CheckSafeToRank(const ConvRequest& request) {
+  constexpr size_t kFirstSafeVersion = 91800;
+  // Some phases of the stride then have no tap.
+  const auto shares_a_factor = [](const ConvAxis& axis) {
+    return std::gcd(axis.stride, axis.dilation) > 1;
+  };
+  if (request.cudnn_version < kFirstSafeVersion && request.problem.dgrad() &&
+      std::ranges::any_of(request.problem.geometry.axes, shares_a_factor)) {
+    return Unsupported(
+        "before 9.18, cuDNN may divide by zero on a data gradient whose stride "
+        "and dilation share a factor");
+  }
+  return OkStatus();
 }
 
 }  // namespace portafilter

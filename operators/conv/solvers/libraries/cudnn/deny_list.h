@@ -56,6 +56,9 @@ std::span<const DeniedEngine> DeniedEngines();
 const DeniedEngine* FindDenial(const ConvRequest& request, int64_t engine,
                                bool uses_tensor_cores);
 
+// Unsupported if merely asking this cuDNN for engines could end the process.
+Status CheckSafeToRank(const ConvRequest& request);
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_LIBRARIES_CUDNN_DENY_LIST_H_

@@ -170,6 +170,26 @@ TEST_F(CudnnEnginesTest, EveryRequestGetsAPlanThatFitsAndReplays) {
   }
 }
 
+TEST_F(CudnnEnginesTest, AnOldCudnnIsNotAskedWhatWouldCrashIt) {
+  const std::string sizes = " f16 nhwc n64 c32 k128 i5x6 o2x2 f2x1 s4x4 p4x0 ";
+  const auto check = [&](const char* pass, const char* dilation,
+                         size_t version) {
+    return CudnnEnginesSolver().CheckApplicable(
+        {*ParseProblem(pass + sizes + dilation), {}, H100(), version});
+  };
+  EXPECT_ERROR(check("dgrad", "d6x3", 91701), "divide by zero");
+  EXPECT_OK(check("dgrad", "d6x3", 91801));
+  EXPECT_OK(check("dgrad", "d5x3", 91701));
+  EXPECT_OK(check("fprop", "d6x3", 91701));
+
+  ASSERT_OK_AND_ASSIGN(
+      const ChosenPlan chosen,
+      ConvPlanner(GpuSolvers())
+          .ByRule(
+              {*ParseProblem("dgrad" + sizes + "d6x3"), {}, H100(), 91701}));
+  EXPECT_EQ(StrCat(chosen.choice).find("cudnn"), std::string::npos);
+}
+
 TEST(SolverListTest, TheCpuKnowsEverySolversName) {
   std::vector<std::string_view> names;
   for (const ConvSolver* solver : GpuSolvers()) names.push_back(solver->name());
