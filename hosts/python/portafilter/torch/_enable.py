@@ -15,15 +15,13 @@ from torch import Tensor
 
 from portafilter.torch import _ops
 
-_FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
-
 _lock = threading.RLock()
 _libraries: dict[str, Any] = {}  # By dispatch key. Destroying one undoes it.
 
 
 def _is_ours(x: Tensor, w: Tensor) -> bool:
     return bool(
-        x.dtype in _FLOATS
+        x.dtype in _ops.FLOATS
         and w.layout == torch.strided
         and 3 <= x.ndim == w.ndim <= 5
         and x.numel() > 0

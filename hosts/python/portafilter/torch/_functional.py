@@ -12,7 +12,6 @@ from portafilter.torch import _autocast, _dispatch_modes, _flops, _ops
 Sizes = int | Sequence[int]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
-_FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 _flops.register()
 
@@ -27,7 +26,7 @@ def _is_ours(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
         and type(w) in _PLAIN
         and (bias is None or type(bias) in _PLAIN)
         and (x.is_cuda or x.is_cpu)
-        and x.dtype in _FLOATS
+        and x.dtype in _ops.FLOATS
         and torch.backends.cudnn.enabled
         and forward_ad._current_level < 0
         and not torch._C._are_functorch_transforms_active()

@@ -22,6 +22,8 @@ from portafilter.torch._memory_format import (
 
 _kernels.register()
 
+FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
+
 _GEOMETRY = (
     "int[] stride, int[] pads, int[] dilation, bool transposed, "
     "int[] output_padding, int groups, bool channels_last"

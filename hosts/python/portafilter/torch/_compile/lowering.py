@@ -9,8 +9,9 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
+from portafilter.torch import _ops
+
 _aten = torch.ops.aten
-_FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 
 class Role(Enum):
@@ -171,7 +172,7 @@ def lower(node: Node) -> Operator | None:
     _require(set(operator.inputs) == set(node.all_input_nodes), "a setting may change")
     for source in operator.inputs:
         value = source.meta["val"]
-        _require(value.dtype in _FLOATS, f"it reads {value.dtype}")
+        _require(value.dtype in _ops.FLOATS, f"it reads {value.dtype}")
         _require(value.layout == torch.strided, f"it reads {value.layout}")
         _require(not statically_known_true(value.numel() == 0), "a tensor is empty")
     return operator

@@ -5,7 +5,6 @@ key made from the net's content, so that Inductor's cache of graphs stays right.
 """
 
 import hashlib
-import itertools
 import threading
 import warnings
 import weakref
@@ -22,14 +21,14 @@ from portafilter.torch._compile import sessions
 
 _regions: "weakref.WeakValueDictionary[str, Region]" = weakref.WeakValueDictionary()
 _lock = threading.Lock()
-_freezings = itertools.count(1)
 _last_freezing = 0
 
 
 def freeze_anew() -> None:
     """Models of one class share their graphs, so this has all read weights again."""
     global _last_freezing
-    _last_freezing = next(_freezings)
+    with _lock:
+        _last_freezing += 1
 
 
 def channels_last_axes(rank: int) -> list[int]:
