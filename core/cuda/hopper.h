@@ -19,11 +19,21 @@ __device__ inline std::byte* SharedPointer(uint32_t address);
 // arrivals. The block must synchronize between this and its first use.
 __device__ inline void InitBarrier(uint32_t barrier, int arrivals);
 __device__ inline void Arrive(uint32_t barrier);
+// The same with no branch.
+__device__ inline void ArriveIf(bool wanted, uint32_t barrier);
 // Arrives once this thread's calls of CopyAsync have finished.
 __device__ inline void ArriveAfterCopies(uint32_t barrier);
 // Waits for the end of a phase of that parity. A new barrier is in phase 0, and
 // counts as having ended phase 1.
 __device__ inline void WaitForPhase(uint32_t barrier, int parity);
+
+// As __syncthreads, for one of up to 15 warpgroups, which gives its number.
+__device__ inline void SyncWarpgroup(int number);
+
+// For LaunchShape::starts_early. The first lets such a kernel start, and the
+// second waits until the one before has finished and its writes are visible.
+__device__ inline void LetLaterKernelStart();
+__device__ inline void WaitForEarlierKernel();
 
 // Starts copying whole, aligned 16 bytes to shared memory. The barrier's phase,
 // in which this thread must yet arrive, lasts until they are there.
@@ -45,6 +55,10 @@ __device__ __forceinline__ void RaiseRegisterLimit();
 template <typename T, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
                                              const uint32_t (&a)[4],
+                                             uint64_t b);
+// The same with a 16-bit A that is described as B is.
+template <typename T, int kSums>
+__device__ __forceinline__ void WarpgroupMma(float (&d)[kSums], uint64_t a,
                                              uint64_t b);
 // These two enclose a group of WarpgroupMma.
 __device__ inline void BeginProducts();
@@ -81,7 +95,48 @@ __device__ __forceinline__ uint64_t SwizzledOperand(uint32_t start) {
          uint64_t{1} << 62;
 }
 
+// Where a byte lies among rows of 64 or 128 bytes that CopyBox has written.
+__device__ __forceinline__ uint32_t Swizzle(uint32_t address, int row_bytes) {
+  return address ^ (address >> 3 & (row_bytes - 16));
+}
+
+// Describes such rows, of which each eight start `line_bytes` after the last.
+// The swizzle goes by the address alone, so any row may be the first.
+__device__ __forceinline__ uint64_t SwizzledRows(uint32_t start, int row_bytes,
+                                                 int line_bytes) {
+  const uint32_t high = line_bytes >> 4 | (row_bytes == 128 ? 1U : 2U) << 30;
+  return uint64_t{high} << 32 | (start >> 4 | 1U << 16);
+}
+
+// The same operand, that many times 16 bytes further on.
+__device__ __forceinline__ uint64_t Advanced(uint64_t operand, int vectors) {
+  return (operand & ~uint64_t{UINT32_MAX}) |
+         (static_cast<uint32_t>(operand) + vectors);
+}
+
 #ifdef __CUDACC__
+
+__device__ inline void ArriveIf(bool wanted, uint32_t barrier) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; "
+      "@p mbarrier.arrive.shared::cta.b64 _, [%1]; }"
+      :
+      : "r"(static_cast<int>(wanted)), "r"(barrier)
+      : "memory");
+}
+
+__device__ inline void SyncWarpgroup(int number) {
+  asm volatile("bar.sync %0, %1;" ::"r"(number + 1), "n"(kWarpgroupSize)
+               : "memory");
+}
+
+__device__ inline void LetLaterKernelStart() {
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+
+__device__ inline void WaitForEarlierKernel() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+}
 
 __device__ inline std::byte* SharedPointer(uint32_t address) {
   return static_cast<std::byte*>(__cvta_shared_to_generic(address));
@@ -173,6 +228,12 @@ __device__ __forceinline__ void RaiseRegisterLimit() {
   "%72, %73, %74, %75, %76, %77, %78, %79"
 #define PF_SUMS_80 \
   PF_SUMS_64, PF_FOUR(64), PF_FOUR(68), PF_FOUR(72), PF_FOUR(76)
+#define PF_NAMES_96                          \
+  PF_NAMES_80                                \
+  ", %80, %81, %82, %83, %84, %85, %86, %87" \
+  ", %88, %89, %90, %91, %92, %93, %94, %95"
+#define PF_SUMS_96 \
+  PF_SUMS_80, PF_FOUR(80), PF_FOUR(84), PF_FOUR(88), PF_FOUR(92)
 
 #define PF_WGMMA_OF(form, sums, inputs)                                  \
   asm volatile("wgmma.mma_async.sync.aligned." form " {" PF_NAMES_##sums \
@@ -204,6 +265,37 @@ __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
     PF_WGMMA("m64n128", 64, "{%64, %65, %66, %67}, %68")
   } else if constexpr (kSums == 80) {
     PF_WGMMA("m64n160", 80, "{%80, %81, %82, %83}, %84")
+  }
+}
+
+#define PF_SHARED_WGMMA_OF(form, sums, inputs)                           \
+  asm volatile("wgmma.mma_async.sync.aligned." form " {" PF_NAMES_##sums \
+               "}, " inputs ", 1, 1, 1, 0, 0;"                           \
+               : PF_SUMS_##sums                                          \
+               : "l"(a), "l"(b));
+
+#define PF_SHARED_WGMMA(shape, sums, inputs)                    \
+  if constexpr (std::is_same_v<T, Half>) {                      \
+    PF_SHARED_WGMMA_OF(shape "k16.f32.f16.f16", sums, inputs)   \
+  } else {                                                      \
+    PF_SHARED_WGMMA_OF(shape "k16.f32.bf16.bf16", sums, inputs) \
+  }
+
+template <typename T, int kSums>
+__device__ __forceinline__ void WarpgroupMma(float (&d)[kSums], uint64_t a,
+                                             uint64_t b) {
+  static_assert(sizeof(T) == 2);
+  if constexpr (kSums == 16) {
+    PF_SHARED_WGMMA("m64n32", 16, "%16, %17")
+  } else if constexpr (kSums == 32) {
+    PF_SHARED_WGMMA("m64n64", 32, "%32, %33")
+  } else if constexpr (kSums == 48) {
+    PF_SHARED_WGMMA("m64n96", 48, "%48, %49")
+  } else if constexpr (kSums == 64) {
+    PF_SHARED_WGMMA("m64n128", 64, "%64, %65")
+  } else {
+    static_assert(kSums == 96);
+    PF_SHARED_WGMMA("m64n192", 96, "%96, %97")
   }
 }
 

@@ -18,6 +18,9 @@ struct LaunchShape {
   dim3 grid;
   dim3 block;
   size_t shared_bytes = 0;
+  // The kernel may start while the one before it ends. It must call
+  // WaitForEarlierKernel, of hopper.h, before it touches global memory.
+  bool starts_early = false;
 };
 
 // Queues `kernel` on `stream`. Does nothing for an empty grid.
@@ -41,10 +44,15 @@ Status Launch(void (*kernel)(Parameters...), const LaunchShape& shape,
                                cudaFuncAttributeMaxDynamicSharedMemorySize,
                                most));
   }
+  cudaLaunchAttribute early = {
+      .id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config = {.gridDim = shape.grid,
                                      .blockDim = shape.block,
                                      .dynamicSmemBytes = shape.shared_bytes,
-                                     .stream = stream};
+                                     .stream = stream,
+                                     .attrs = &early,
+                                     .numAttrs = shape.starts_early ? 1U : 0U};
   return PF_CUDA(cudaLaunchKernelEx, &config, kernel, values...);
 }
 

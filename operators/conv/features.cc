@@ -1,6 +1,5 @@
 #include "operators/conv/features.h"
 
-#include <algorithm>
 #include <array>
 
 namespace portafilter {
@@ -12,11 +11,12 @@ Status CheckFeatures(const ConvProblem& problem, Features taken) {
     const char* name;
   };
   const Activation activation = problem.activation;
-  const auto any_form = [&](auto member) {
-    return std::ranges::any_of(problem.forms, [&](const TensorForm& form) {
-      return (form.*member).has_value();
-    });
-  };
+  bool mixes_types = false;
+  bool has_strides = false;
+  for (int i = 0; i < kConvTensors; ++i) {
+    mixes_types |= !problem.HasUsualType(static_cast<ConvTensor>(i));
+    has_strides |= problem.forms[i].strides.has_value();
+  }
   const auto entries = std::to_array<Entry>({
       {feature::kFloat64, problem.type == DataType::kFloat64, "float64"},
       {feature::kBias, problem.bias, "bias"},
@@ -29,8 +29,9 @@ Status CheckFeatures(const ConvProblem& problem, Features taken) {
       {feature::kStepsBefore, HasSteps(problem.before), "step before it"},
       {feature::kStepsAfter, HasSteps(problem.after), "step after it"},
       {feature::kStatistics, problem.statistics, "statistics"},
-      {feature::kMixedTypes, any_form(&TensorForm::type), "mixed types"},
-      {feature::kStrides, any_form(&TensorForm::strides), "strided tensor"},
+      {feature::kMixedTypes, mixes_types, "mixed types"},
+      {feature::kStrides, has_strides, "strided tensor"},
+      {feature::kJoinedInputs, problem.joined[0] > 0, "joined input"},
   });
   for (const Entry& entry : entries) {
     if (entry.present && (taken & entry.feature) == 0) {

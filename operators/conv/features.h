@@ -27,12 +27,16 @@ inline constexpr Features kStepsAfter = 1 << 7;
 inline constexpr Features kStatistics = 1 << 8;
 inline constexpr Features kMixedTypes = 1 << 9;
 inline constexpr Features kStrides = 1 << 10;
+inline constexpr Features kJoinedInputs = 1 << 11;
 
 // What a kernel gets from the shared epilogue.
 inline constexpr Features kEpilogue =
     kBias | kResidual | kRelu | kOtherActivation;
 // All that a plain problem may have.
 inline constexpr Features kPlain = kEpilogue | kSoftmax | kFloat64;
+// What FusedConv may add to that.
+inline constexpr Features kFusions =
+    kStepsBefore | kStepsAfter | kStatistics | kJoinedInputs;
 
 }  // namespace feature
 

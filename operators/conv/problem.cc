@@ -24,12 +24,28 @@ TensorAxes SizesOfImage(const ConvGeometry& g, Side side) {
   return {g.batch, g.filters, d.out, h.out, w.out};
 }
 
+// The step whose operand it is, or none.
+ConvStep StepOf(const ConvProblem& problem, ConvTensor tensor) {
+  const int index = static_cast<int>(tensor) - kFirstOperand;
+  if (index < 0 || tensor >= JoinedInput(0)) return {};
+  return (index < kMostSteps ? problem.before
+                             : problem.after)[index % kMostSteps];
+}
+
 TensorAxes SizesOf(const ConvProblem& problem, ConvTensor tensor) {
   const ConvGeometry& g = problem.geometry;
   const auto by_channel = [&](Side side) {
     return TensorAxes{1, problem.layout(side).channels, 1, 1, 1};
   };
   const TensorAxes written = SizesOfImage(g, problem.writes);
+  if (problem.joined[0] > 0) {
+    for (const InputPart& part : problem.input_parts()) {
+      if (part.tensor != tensor) continue;
+      TensorAxes sizes = SizesOfImage(g, Opposite(problem.writes));
+      sizes[1] = part.channels;
+      return sizes;
+    }
+  }
   switch (tensor) {
     case kX:
       return SizesOfImage(g, Side::kX);
@@ -49,11 +65,12 @@ TensorAxes SizesOf(const ConvProblem& problem, ConvTensor tensor) {
     case kStatistics:
       return {written[0], written[1], 1, 1, 2};
   }
-  const int step = static_cast<int>(tensor) - static_cast<int>(OperandAfter(0));
-  if (step < 0) return by_channel(Opposite(problem.writes));
-  return problem.after[step].kind == ConvStep::kAdd
-             ? written
-             : by_channel(problem.writes);
+  const ConvStep step = StepOf(problem, tensor);
+  if (step.kind == ConvStep::kAdd) return written;
+  TensorAxes sizes = by_channel(
+      tensor < OperandAfter(0) ? Opposite(problem.writes) : problem.writes);
+  sizes[0] = step.rows(g.batch);
+  return sizes;
 }
 
 Status CheckGeometry(const ConvProblem& problem) {
@@ -112,6 +129,7 @@ std::string NameOf(ConvTensor tensor) {
                                  "out", "dw", "db", "statistics"};
   const int step = static_cast<int>(tensor) - kFirstOperand;
   if (step < 0) return kNames[static_cast<int>(tensor)];
+  if (tensor >= JoinedInput(0)) return StrCat("joined", step - 2 * kMostSteps);
   return StrCat(step < kMostSteps ? "before" : "after", step % kMostSteps);
 }
 
@@ -119,10 +137,14 @@ Status ConvProblem::Validate() const {
   if (pass_count() == 0 || (has_epilogue() && !has_data_pass())) {
     return InvalidArgument("a pass is missing");
   }
-  if ((HasSteps(before) || HasSteps(after) || statistics || constant_filter) &&
+  if ((prepares_input() || HasSteps(after) || statistics || constant_filter) &&
       (!has_data_pass() || pass_count() > 1)) {
     return InvalidArgument(
-        "steps, statistics and a constant filter need a data pass alone");
+        "steps, statistics, joined inputs and a constant filter need a data "
+        "pass alone");
+  }
+  if (joined[0] > 0 && input_parts().front().channels < 1) {
+    return InvalidArgument("the joined inputs leave the first no channel");
   }
   if (std::ranges::count(before, ConvStep::kAdd, &ConvStep::kind) > 0) {
     return InvalidArgument("add may only come after the convolution");
@@ -136,8 +158,19 @@ Status ConvProblem::Validate() const {
 }
 
 bool ConvProblem::is_plain() const {
-  return !HasSteps(before) && !HasSteps(after) && !statistics &&
+  return !prepares_input() && !HasSteps(after) && !statistics &&
          std::ranges::count(forms, TensorForm()) == kConvTensors;
+}
+
+std::vector<InputPart> ConvProblem::input_parts() const {
+  int64_t channels = layout(Opposite(writes)).channels;
+  for (const int64_t more : joined) channels -= more;
+  std::vector<InputPart> parts = {{input(), 0, channels}};
+  for (int i = 0; i < kMostJoined && joined[i] > 0; ++i) {
+    parts.push_back({JoinedInput(i), channels, joined[i]});
+    channels += joined[i];
+  }
+  return parts;
 }
 
 std::vector<ConvTensor> ConvProblem::tensors() const {
@@ -152,6 +185,9 @@ std::vector<ConvTensor> ConvProblem::tensors() const {
   for (int i = 0; i < kMostSteps; ++i) {
     if (before[i].has_operand()) list.push_back(OperandBefore(i));
     if (after[i].has_operand()) list.push_back(OperandAfter(i));
+  }
+  for (int i = 0; i < kMostJoined && joined[i] > 0; ++i) {
+    list.push_back(JoinedInput(i));
   }
   return list;
 }
@@ -168,13 +204,20 @@ TensorView ConvProblem::ViewOf(ConvTensor tensor) const {
 
 DataType ConvProblem::CommonType() const {
   DataType common = type;
-  for (const TensorForm& each : forms) {
-    if (each.type == DataType::kFloat64) return *each.type;
-    if (each.type.value_or(type) != type && type != DataType::kFloat64) {
+  for (int i = 0; i < kConvTensors; ++i) {
+    if (forms[i].type == DataType::kFloat64) return DataType::kFloat64;
+    if (!HasUsualType(static_cast<ConvTensor>(i)) &&
+        type != DataType::kFloat64) {
       common = DataType::kFloat32;
     }
   }
   return common;
+}
+
+bool ConvProblem::HasUsualType(ConvTensor tensor) const {
+  const DataType own = form(tensor).type.value_or(type);
+  return own == type ||
+         (own == DataType::kFloat32 && StepOf(*this, tensor).has_rows());
 }
 
 ConvProblem ConvProblem::OnlyDataPass() const {
@@ -211,10 +254,20 @@ ConvProblem ConvProblem::WithoutEpilogue() const {
   return part;
 }
 
+ConvProblem ConvProblem::WithPreparedInput() const {
+  ConvProblem rest = *this;
+  for (const InputPart& part : input_parts()) rest.form(part.tensor) = {};
+  for (int i = 0; i < kMostSteps; ++i) rest.form(OperandBefore(i)) = {};
+  rest.joined = {};
+  rest.before = {};
+  return rest;
+}
+
 ConvProblem ConvProblem::Plain() const {
   ConvProblem plain = *this;
   plain.type = CommonType();
   plain.alignment = std::max(alignment, static_cast<int>(SizeOf(plain.type)));
+  plain.joined = {};
   plain.before = plain.after = {};
   plain.statistics = false;
   plain.forms = {};

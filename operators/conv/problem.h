@@ -33,17 +33,22 @@ enum class ConvTensor {
   kDw,
   kDb,
   kStatistics,
-  // The steps' operands follow: see OperandBefore and OperandAfter.
+  // More follow: see OperandBefore, OperandAfter and JoinedInput.
 };
 
 inline constexpr int kFirstOperand = 9;
-inline constexpr int kConvTensors = kFirstOperand + 2 * kMostSteps;
+inline constexpr int kFirstJoined = kFirstOperand + 2 * kMostSteps;
+inline constexpr int kMostJoined = 5;
+inline constexpr int kConvTensors = kFirstJoined + kMostJoined;
 
 PF_HOST_DEVICE constexpr ConvTensor OperandBefore(int step) {
   return static_cast<ConvTensor>(kFirstOperand + step);
 }
 PF_HOST_DEVICE constexpr ConvTensor OperandAfter(int step) {
   return OperandBefore(kMostSteps + step);
+}
+constexpr ConvTensor JoinedInput(int index) {
+  return static_cast<ConvTensor>(kFirstJoined + index);
 }
 constexpr bool IsResult(ConvTensor tensor) {
   return tensor >= ConvTensor::kOut && tensor <= ConvTensor::kStatistics;
@@ -57,6 +62,13 @@ PF_HOST_DEVICE constexpr Side Opposite(Side side) {
 
 // As a problem's text has it: "x", "out", "after0".
 std::string NameOf(ConvTensor tensor);
+
+// Some channels of what a data pass reads.
+struct InputPart {
+  ConvTensor tensor;
+  int64_t first_channel;
+  int64_t channels;
+};
 
 // The four operators are made of the same passes:
 //
@@ -84,10 +96,21 @@ struct ConvProblem {
     return wgrad || sums == side || (has_data_pass() && writes != side);
   }
 
+  // Whether it reads it, as it does an input or a sum that it adds to.
+  bool Reads(ConvTensor tensor) const {
+    return !IsResult(tensor) || (accumulate && tensor != ConvTensor::kOut);
+  }
+  // What the data pass reads, or the first part of that.
+  ConvTensor input() const { return TensorOf(Opposite(writes)); }
+  std::vector<InputPart> input_parts() const;
+  // Whether the data pass reads anything but one tensor as it is.
+  bool prepares_input() const { return HasSteps(before) || joined[0] > 0; }
+
   // For a problem that no operator made, such as one that was typed.
   Status Validate() const;
 
-  // Whether it has no step, no statistics, and only tensors of the usual form.
+  // Whether it has no step, no statistics, no joined input, and only tensors of
+  // the usual form.
   bool is_plain() const;
   // Those that it reads or writes.
   std::vector<ConvTensor> tensors() const;
@@ -96,6 +119,9 @@ struct ConvProblem {
   // The narrowest type that holds every value of every tensor. The results are
   // those of a problem in that type, each rounded to its own.
   DataType CommonType() const;
+  // Whether the tensor's type is the problem's. Steps compute in float32 or
+  // more, so that is also usual for the rows that they read.
+  bool HasUsualType(ConvTensor tensor) const;
 
   TensorForm& form(ConvTensor tensor) {
     return forms[static_cast<int>(tensor)];
@@ -122,6 +148,8 @@ struct ConvProblem {
   ConvProblem WithoutDataPass() const;
   ConvProblem OnlyBiasGradient() const;
   ConvProblem WithoutEpilogue() const;
+  // It reads one dense tensor, on which the steps before have been run.
+  ConvProblem WithPreparedInput() const;
   // The plain problem of the common type that lies within it.
   ConvProblem Plain() const;
 
@@ -148,7 +176,11 @@ struct ConvProblem {
   bool accumulate = false;
   float scale = 1;
 
-  // These four are for a problem that is only a data pass.
+  // These five are for a problem that is only a data pass.
+  //
+  // The channels of further tensors that are concatenated to the input, up to
+  // the first zero. The geometry counts them all.
+  std::array<int64_t, kMostJoined> joined = {};
   ConvSteps before;
   ConvSteps after;
   // A further result: for each sample and channel, the sum of the values of
@@ -181,13 +213,14 @@ struct ConvBuffers {
   void* dw = nullptr;
   void* db = nullptr;
   void* statistics = nullptr;
+  // And the joined inputs.
   std::array<const void*, kConvTensors - kFirstOperand> operands = {};
 };
 
 // One line that serves as log field, tuning key and tool argument:
 //   fprop+bias+relu f16 nhwc n8 c64 k128 i56x56 o28x28 f3x3 s2x2 p1x1
 // Fields at their defaults are left out. The rarer ones have names:
-//   before=scale+silu after=add+leaky_relu:0.2 dw=f32 out=@800x1x0x80x8
+//   joined=32x32 before=scale+silu after=add dw=f32 out=@800x1x0x80x8
 std::string ToString(const ConvProblem& problem);
 std::ostream& operator<<(std::ostream& out, const ConvProblem& problem);
 StatusOr<ConvProblem> ParseProblem(std::string_view text);

@@ -37,8 +37,8 @@ constexpr std::array<std::pair<char, int64_t ConvAxis::*>, 6> kAxisFields = {{
 }};
 
 // In the order of ConvStep::Kind.
-constexpr std::array<std::string_view, 4> kStepNames = {"", "scale", "shift",
-                                                        "add"};
+constexpr auto kStepNames = std::to_array<std::string_view>(
+    {"", "scale", "shift", "sample_scale", "sample_shift", "snake", "add"});
 
 std::string Exactly(float value) {
   return StrCat(std::setprecision(std::numeric_limits<float>::max_digits10),
@@ -135,6 +135,17 @@ std::vector<int64_t> ReadNumbers(std::string_view text) {
   return numbers;
 }
 
+bool ReadJoined(const std::string& text, ConvProblem& problem) {
+  const std::vector<int64_t> channels = ReadNumbers(text);
+  if (channels.empty() || channels.size() > problem.joined.size() ||
+      std::ranges::min(channels) < 1) {
+    return false;
+  }
+  problem.joined = {};
+  std::ranges::copy(channels, problem.joined.begin());
+  return true;
+}
+
 bool ReadForm(const std::string& text, TensorForm& form) {
   const size_t at = text.find('@');
   if (at != 0) {
@@ -151,6 +162,7 @@ bool ReadForm(const std::string& text, TensorForm& form) {
 
 bool ReadNamedField(const std::string& name, const std::string& value,
                     ConvProblem& problem) {
+  if (name == "joined") return ReadJoined(value, problem);
   if (name == "before") return ReadSteps(value, problem.before);
   if (name == "after") return ReadSteps(value, problem.after);
   for (int i = 0; i < kConvTensors; ++i) {
@@ -263,6 +275,9 @@ std::string ToString(const ConvProblem& problem) {
     text += StrCat(" a", problem.alignment);
   }
   if (problem.scale != 1) text += " *" + Exactly(problem.scale);
+  for (int i = 0; i < kMostJoined && problem.joined[i] > 0; ++i) {
+    text += StrCat(i == 0 ? " joined=" : "x", problem.joined[i]);
+  }
   text += StepsText("before", problem.before) +
           StepsText("after", problem.after) + FormsText(problem);
   return problem.constant_filter ? StrCat(text, " ", kConstant) : text;
@@ -276,6 +291,12 @@ StatusOr<ConvProblem> ParseProblem(std::string_view text) {
   ConvProblem problem;
   PF_RETURN_IF_ERROR(Read(text, problem).WithContext("problem '", text, "'"));
   return problem;
+}
+
+std::optional<ConvSteps> ParseSteps(const std::string& text) {
+  ConvSteps steps;
+  if (text.empty() || ReadSteps(text, steps)) return steps;
+  return std::nullopt;
 }
 
 StatusOr<DataType> ParseShortTypeName(std::string_view name) {

@@ -6,7 +6,8 @@
 #include "glog/logging.h"
 #include "operators/conv/activation_gradient.h"
 #include "operators/conv/conv_operator.h"
-#include "operators/conv/cpu_conv.h"
+#include "operators/conv/cpu_steps.h"
+#include "operators/conv/fused_conv.h"
 #include "operators/conv/schemas.h"
 
 #ifdef PORTAFILTER_HAVE_CUDA
@@ -21,7 +22,7 @@ ConvRunner CpuRunner(const ConvSettings& /*settings*/) {
   return [](const Context& /*context*/, const ConvProblem& problem,
             const ConvBuffers& buffers) {
     VLOG(1) << problem << " | solver=cpu workspace=0 cache=none";
-    return ConvolveOnCpu(problem, buffers);
+    return ConvolveWithStepsOnCpu(problem, buffers);
   };
 }
 
@@ -41,20 +42,19 @@ constexpr decltype(&CpuRunner) kGpuRunner = nullptr;
 constexpr ActivationGradientRunner kGpuActivationGradient = nullptr;
 #endif
 
-Status RegisterKind(Registry& registry, ConvKind kind,
+Status RegisterKind(Registry& registry, ConvKind kind, Schema schema,
+                    decltype(&ConvFactory) factory,
                     decltype(&CpuRunner) on_gpu) {
-  Schema schema = ConvSchema(kind);
   const std::string type = schema.type;
   PF_RETURN_IF_ERROR(registry.AddSchema(std::move(schema)));
   if (on_gpu != nullptr) {
     // One implementation takes every problem, so it is both engines.
     for (const char* engine : {"CUDNN", ""}) {
-      PF_RETURN_IF_ERROR(registry.AddOperator(
-          type, DeviceType::kCuda, ConvFactory(kind, on_gpu), engine));
+      PF_RETURN_IF_ERROR(registry.AddOperator(type, DeviceType::kCuda,
+                                              factory(kind, on_gpu), engine));
     }
   }
-  return registry.AddOperator(type, DeviceType::kCpu,
-                              ConvFactory(kind, CpuRunner));
+  return registry.AddOperator(type, DeviceType::kCpu, factory(kind, CpuRunner));
 }
 
 }  // namespace
@@ -62,9 +62,13 @@ Status RegisterKind(Registry& registry, ConvKind kind,
 Status RegisterConvOperators(Registry& registry) {
   for (const bool transposed : {false, true}) {
     for (const bool gradient : {false, true}) {
-      PF_RETURN_IF_ERROR(
-          RegisterKind(registry, {transposed, gradient}, kGpuRunner));
+      const ConvKind kind = {transposed, gradient};
+      PF_RETURN_IF_ERROR(RegisterKind(registry, kind, ConvSchema(kind),
+                                      ConvFactory, kGpuRunner));
     }
+    const ConvKind kind = {transposed};
+    PF_RETURN_IF_ERROR(RegisterKind(registry, kind, FusedConvSchema(kind),
+                                    FusedConvFactory, kGpuRunner));
   }
   return RegisterActivationGradient(registry, kGpuActivationGradient);
 }

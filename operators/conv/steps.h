@@ -2,19 +2,26 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_STEPS_H_
 #define PORTAFILTER_OPERATORS_CONV_STEPS_H_
 
-#include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
 
 #include "core/host_device.h"
 #include "operators/conv/activation.h"
+#include "operators/conv/geometry.h"
 
 namespace portafilter {
 
 struct ConvStep {
   enum Kind {
     kNone,
-    kScale,  // Multiplies by an operand with a value for each channel.
-    kShift,  // Adds such an operand.
+    kScale,        // Multiplies by an operand with a value for each channel.
+    kShift,        // Adds such an operand.
+    kSampleScale,  // Likewise, with a row of such values for each sample.
+    kSampleShift,
+    kSnake,  // x + b sin(a x)^2. The operand has a row of a and one of b.
     kAdd,    // Adds an operand of the same shape. Only after the convolution.
     kActivate,  // With a pointwise activation.
   };
@@ -22,12 +29,34 @@ struct ConvStep {
   PF_HOST_DEVICE bool has_operand() const {
     return kind != kNone && kind != kActivate;
   }
+  // Whether its operand is a matrix, with a column for each channel.
+  PF_HOST_DEVICE bool has_rows() const { return has_operand() && kind != kAdd; }
+  PF_HOST_DEVICE bool by_sample() const {
+    return kind == kSampleScale || kind == kSampleShift;
+  }
+  PF_HOST_DEVICE bool scales() const {
+    return kind == kScale || kind == kSampleScale;
+  }
+  int64_t rows(int64_t batch) const {
+    return by_sample() ? batch : (kind == kSnake ? 2 : 1);
+  }
   bool operator==(const ConvStep&) const = default;
 
-  template <typename Real>
-  PF_HOST_DEVICE Real Apply(Real value, Real operand) const {
-    if (kind == kScale) return value * operand;
-    return kind == kActivate ? Activate(activation, value) : value + operand;
+  // For the value at that place of a tensor. operand(i) gives the operand's
+  // element i.
+  template <typename Real, typename Operand>
+  PF_HOST_DEVICE Real Apply(Real value, const Layout& layout,
+                            const Layout::Coordinates& at,
+                            const Operand& operand) const {
+    if (kind == kActivate) return Activate(activation, value);
+    if (kind == kAdd) {
+      return value + operand(layout.Index(at.sample, at.channel, at.position));
+    }
+    const Real first =
+        operand((by_sample() ? at.sample * layout.channels : 0) + at.channel);
+    if (kind != kSnake) return scales() ? value * first : value + first;
+    const Real sine = std::sin(first * value);
+    return value + operand(layout.channels + at.channel) * sine * sine;
   }
 
   Kind kind = kNone;
@@ -41,6 +70,15 @@ using ConvSteps = std::array<ConvStep, kMostSteps>;
 PF_HOST_DEVICE inline bool HasSteps(const ConvSteps& steps) {
   return steps[0].kind != ConvStep::kNone;
 }
+
+PF_HOST_DEVICE inline bool DependsOnSample(const ConvSteps& steps) {
+  bool depends = false;
+  for (const ConvStep& step : steps) depends = depends || step.by_sample();
+  return depends;
+}
+
+// Of a text such as "scale+shift+leaky_relu:0.2".
+std::optional<ConvSteps> ParseSteps(const std::string& text);
 
 }  // namespace portafilter
 

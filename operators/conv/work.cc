@@ -46,8 +46,10 @@ double LeastBytes(const ConvProblem& problem) {
   }
   if (problem.Reads(Side::kY)) values += g.y_size();
   if (problem.has_data_pass()) {
-    values +=
-        g.w_size() + (problem.residual ? 2 : 1) * problem.size(problem.writes);
+    const int64_t addends =
+        std::ranges::count(problem.after, ConvStep::kAdd, &ConvStep::kind) +
+        (problem.residual ? 1 : 0);
+    values += g.w_size() + (1 + addends) * problem.size(problem.writes);
   }
   return BytesOf(problem, values);
 }

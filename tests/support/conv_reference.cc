@@ -151,9 +151,7 @@ ConvSteps RandomSteps(Random& random,
        i-- > 0;) {
     steps[i].kind = random.Pick(kinds);
     if (steps[i].has_operand()) continue;
-    do {
-      steps[i].activation = RandomActivation(random);
-    } while (!IsPointwise(steps[i].activation));
+    steps[i].activation = RandomPointwiseActivation(random);
   }
   return steps;
 }
@@ -264,6 +262,13 @@ Activation RandomActivation(Random& random) {
   return {kind, kActivations[kind].has_alpha ? random.Pick({0.25F, -0.5F}) : 0};
 }
 
+Activation RandomPointwiseActivation(Random& random) {
+  while (true) {
+    const Activation activation = RandomActivation(random);
+    if (IsPointwise(activation)) return activation;
+  }
+}
+
 std::string ActivationArguments(Activation activation) {
   return StrCat(" activation=", FactsOf(activation).name,
                 " activation_alpha=", std::showpoint, activation.alpha);
@@ -318,16 +323,33 @@ ConvProblem RandomProblem(Random& random) {
   return problem;
 }
 
+void RandomizeFusions(Random& random, int channel_step, ConvProblem& problem) {
+  using enum ConvStep::Kind;
+  problem.before = RandomSteps(
+      random, {kScale, kShift, kSampleScale, kSampleShift, kSnake, kActivate});
+  problem.after = RandomSteps(random, {kScale, kShift, kSampleScale,
+                                       kSampleShift, kSnake, kAdd, kActivate});
+  problem.statistics = random.OneIn(3);
+  problem.joined = {};
+  int64_t left = problem.input_parts()[0].channels / channel_step;
+  for (int i = 0; i < kMostJoined && left > 1 && random.OneIn(2); ++i) {
+    problem.joined[i] = channel_step * random.Between(1, left / 2);
+    left -= problem.joined[i] / channel_step;
+  }
+  for (int i = 0; i < 2 * kMostSteps; ++i) {
+    const ConvSteps& steps = i < kMostSteps ? problem.before : problem.after;
+    TensorForm& form = problem.form(OperandBefore(i)) = {};
+    if (steps[i % kMostSteps].has_rows() && random.OneIn(2)) {
+      form.type = DataType::kFloat32;
+    }
+  }
+}
+
 ConvProblem RandomOpenProblem(Random& random) {
   ConvProblem problem = RandomProblem(random);
   while (problem.is_plain()) {
     if (problem.has_data_pass() && problem.pass_count() == 1) {
-      problem.before = RandomSteps(
-          random, {ConvStep::kScale, ConvStep::kShift, ConvStep::kActivate});
-      problem.after =
-          RandomSteps(random, {ConvStep::kScale, ConvStep::kShift,
-                               ConvStep::kAdd, ConvStep::kActivate});
-      problem.statistics = random.OneIn(3);
+      RandomizeFusions(random, /*channel_step=*/1, problem);
     }
     for (const ConvTensor tensor : problem.tensors()) {
       if (tensor == ConvTensor::kStatistics) continue;

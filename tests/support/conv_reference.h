@@ -53,11 +53,16 @@ void RandomizePasses(Random& random, ConvProblem& problem);
 // A small problem of any rank, order, type, grouping, padding and alignment.
 ConvProblem RandomProblem(Random& random);
 
-// The same with steps, statistics, or other types and strides.
+// Gives a data pass some steps, statistics, and joined inputs whose channels
+// are multiples of `channel_step`.
+void RandomizeFusions(Random& random, int channel_step, ConvProblem& problem);
+
+// RandomProblem with steps, statistics, or other types and strides.
 ConvProblem RandomOpenProblem(Random& random);
 
 // Any but the identity.
 Activation RandomActivation(Random& random);
+Activation RandomPointwiseActivation(Random& random);
 
 // Conv's, for Op.
 std::string ActivationArguments(Activation activation);

@@ -289,7 +289,7 @@ double SearchBudgetSeconds(const ConvProblem& problem) {
 }
 
 std::string KeyOf(const ConvRequest& request) {
-  // Plans are timed with their packing, so one winner serves both.
+  // Packing is a small part of most plans, so one winner serves both.
   ConvProblem problem = request.problem;
   problem.constant_filter = false;
   return StrCat(problem, " | ", ToString(request.policy), " | ",

@@ -28,13 +28,16 @@ class ExactCheck::Round {
   }
 
   Status Fill() const {
+    for (const InputPart& part : problem_.input_parts()) {
+      if (part.tensor < JoinedInput(0)) continue;
+      PF_RETURN_IF_ERROR(FillImage(Opposite(problem_.writes), part.tensor,
+                                   part.first_channel));
+    }
     for (const ConvTensor tensor : problem_.tensors()) {
       if (tensor == kX || tensor == kY) {
-        const Side side = tensor == kX ? Side::kX : Side::kY;
-        const ChunkGrid grid(problem_, side);
-        PF_RETURN_IF_ERROR(ForEach(
-            grid.count(), exact::FillImage{data(), grid, side, View(tensor)}));
-      } else if (!IsResult(tensor) || (problem_.accumulate && tensor != kOut)) {
+        PF_RETURN_IF_ERROR(
+            FillImage(tensor == kX ? Side::kX : Side::kY, tensor, 0));
+      } else if (tensor < JoinedInput(0) && problem_.Reads(tensor)) {
         PF_RETURN_IF_ERROR(ForEach(
             View(tensor).size(),
             exact::FillOther{data(), tensor, filter_is_nan_, View(tensor)}));
@@ -79,6 +82,12 @@ class ExactCheck::Round {
     return problem_.ViewOf(tensor).At(buffers_.at(tensor));
   }
 
+  Status FillImage(Side side, ConvTensor tensor, int64_t first_channel) const {
+    const ChunkGrid grid(problem_, side);
+    return ForEach(grid.count(), exact::FillImage{data(), grid, side,
+                                                  View(tensor), first_channel});
+  }
+
   Status Queue(ConvTensor result) const {
     if (result == kStatistics) return QueueStatistics();
     if (HasSteps(problem_.before) || HasSteps(problem_.after)) {
@@ -104,10 +113,13 @@ class ExactCheck::Round {
 
   Status QueueStatistics() const {
     const TensorView statistics = View(kStatistics);
-    return ForEach(filter_is_nan_ ? 0 : statistics.size() / 2 * kWarpSize,
+    if (filter_is_nan_) return OkStatus();
+    const exact::SumOutput sum = {View(kOut), tables_.output_sums};
+    PF_RETURN_IF_ERROR(ForEach(sum.count(), sum));
+    return ForEach(statistics.size(),
                    exact::CompareStatistics{
-                       View(kOut), statistics,
-                       exact::RoundoffOf(statistics.type()), tables_.mismatch});
+                       sum, statistics, exact::RoundoffOf(statistics.type()),
+                       tables_.mismatch});
   }
 
   double OutputTolerance() const {
@@ -234,16 +246,21 @@ Status ExactCheck::Run(const ConvPlan& plan, const std::byte* packed) const {
                                        workspace_->data(), packed});
 }
 
-Status ExactCheck::PackAndRun(const ConvPlan& plan) const {
-  if (!request_.problem.constant_filter || !plan.pack) return Run(plan);
-  PF_ASSIGN_OR_RETURN(const GuardedBuffer packed,
-                      GuardedBuffer::Create(context_, "the packed filter",
-                                            plan.packed_bytes, kMaxAlignment));
-  PF_RETURN_IF_ERROR(packed.Poison());
+StatusOr<const std::byte*> ExactCheck::Pack(const ConvPlan& plan) {
+  if (!request_.problem.constant_filter || !plan.pack) {
+    packed_.reset();
+    return static_cast<const std::byte*>(nullptr);
+  }
+  if (!packed_ || !packed_->Resize(plan.packed_bytes)) {
+    packed_.reset();
+    PF_ASSIGN_OR_RETURN(
+        packed_, GuardedBuffer::Create(context_, "the packed filter",
+                                       plan.packed_bytes, kMaxAlignment));
+  }
+  PF_RETURN_IF_ERROR(packed_->Poison());
   PF_RETURN_IF_ERROR(
-      plan.pack(tensors_.buffers(), packed.data(), context_.stream));
-  PF_RETURN_IF_ERROR(Run(plan, packed.data()));
-  return packed.CheckGuards();
+      plan.pack(tensors_.buffers(), packed_->data(), context_.stream));
+  return static_cast<const std::byte*>(packed_->data());
 }
 
 Status ExactCheck::VerifyRounds(const ConvPlan& plan) {
@@ -264,7 +281,9 @@ Status ExactCheck::VerifyRounds(const ConvPlan& plan) {
     PF_RETURN_IF_ERROR(workspace_->Poison());
     PF_RETURN_IF_ERROR(tensors_.Poison());
     PF_RETURN_IF_ERROR(round.Fill());
-    PF_RETURN_IF_ERROR(PackAndRun(plan));
+    PF_ASSIGN_OR_RETURN(const std::byte* packed, Pack(plan));
+    PF_RETURN_IF_ERROR(Run(plan, packed));
+    if (packed_) PF_RETURN_IF_ERROR(packed_->CheckGuards());
     PF_RETURN_IF_ERROR(round.Compare());
   }
   PF_RETURN_IF_ERROR(workspace_->CheckGuards());

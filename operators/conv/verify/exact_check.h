@@ -26,8 +26,10 @@ class ExactCheck {
   Status Verify(const ConvPlan& plan);
 
   // For timing a plan, which may be for a part of the problem. Reserve makes
-  // room for its workspace, and then Run only queues it.
+  // room for its workspace, Pack gives a constant filter as the plan reads it,
+  // or else null, and then Run only queues it.
   Status Reserve(const ConvPlan& plan);
+  StatusOr<const std::byte*> Pack(const ConvPlan& plan);
   Status Run(const ConvPlan& plan, const std::byte* packed = nullptr) const;
 
  private:
@@ -40,7 +42,6 @@ class ExactCheck {
         tensors_(std::move(tensors)) {}
 
   Status FitWorkspace(const ConvPlan& plan);
-  Status PackAndRun(const ConvPlan& plan) const;
   Status VerifyRounds(const ConvPlan& plan);
 
   Context context_;
@@ -48,6 +49,7 @@ class ExactCheck {
   ProblemTensors tensors_;
   std::shared_ptr<void> tables_;
   std::optional<GuardedBuffer> workspace_;
+  std::optional<GuardedBuffer> packed_;
 };
 
 }  // namespace portafilter

@@ -129,6 +129,9 @@ class ExactData {
     return sign_ * Odd(Draw(tensor, index), kMostBits) * 0x1p-6F;
   }
 
+  // The rows of an operand before the convolution repeat after so many.
+  static constexpr int kSampleKinds = 3;
+
   // A position's factor is one of so many, and this is which.
   static constexpr int kFactors = 16;
   static __device__ int IndexOfFactor(int factor) {

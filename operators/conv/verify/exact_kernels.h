@@ -35,6 +35,9 @@ struct Tables {
     take(log_sums, positions);
     const bool has_steps = HasSteps(problem.before) || HasSteps(problem.after);
     take(stepped_terms, has_steps ? SteppedReference::TableSize(problem) : 0);
+    take(output_sums, problem.statistics
+                          ? problem.ViewOf(ConvTensor::kStatistics).size()
+                          : 0);
     bias_type = problem.ViewOf(ConvTensor::kBias).type();
     residual_type = problem.ViewOf(ConvTensor::kResidual).type();
   }
@@ -43,6 +46,7 @@ struct Tables {
   Mismatch* mismatch;
   Bounded* log_sums;  // Of a softmax, by position.
   SteppedReference::Terms* stepped_terms;
+  double* output_sums;  // As the statistics.
   DataType bias_type, residual_type;
   size_t bytes = 0;
 };
@@ -53,8 +57,11 @@ struct FillImage {
     const Chunk values = data.Image(
         side, place.sample * grid.layout().positions + place.position,
         place.chunk);
-    grid.ForEachChannel(place, [&](int i, int64_t /*channel*/, int64_t at) {
-      image.Set(at, values[i] * ExactData::kImageUnit);
+    grid.ForEachChannel(place, [&](int i, int64_t channel, int64_t /*at*/) {
+      channel -= first_channel;
+      if (channel < 0 || channel >= image.layout().channels) return;
+      image.Set(image.layout().Index(place.sample, channel, place.position),
+                values[i] * ExactData::kImageUnit);
     });
   }
 
@@ -62,6 +69,7 @@ struct FillImage {
   ChunkGrid grid;
   Side side;
   TensorView image;
+  int64_t first_channel;  // The image may be one part of that side.
 };
 
 // Any tensor but X and Y.
@@ -70,8 +78,11 @@ struct FillOther {
     if (tensor == ConvTensor::kW) {
       view.Set(index,
                filter_is_nan ? NAN : data.Filter(index) * data.filter_unit());
-    } else if (tensor >= OperandBefore(0)) {
+    } else if (tensor >= OperandAfter(0)) {
       view.Set(index, data.Operand(tensor, index));
+    } else if (tensor >= OperandBefore(0)) {
+      const int64_t period = ExactData::kSampleKinds * view.layout().channels;
+      view.Set(index, data.Operand(tensor, index % period));
     } else {
       view.Set(index, data.Addend(tensor, view.type(), index));
     }
@@ -192,37 +203,53 @@ struct CompareGradient {
   TensorView gradient;
 };
 
-// A warp takes one channel of one sample. It trusts the output, which has had a
-// comparison of its own.
-struct CompareStatistics {
+// A thread adds a run of one channel's positions to the table. It trusts the
+// output, which has had a comparison of its own.
+struct SumOutput {
+  static constexpr int kRun = 256;
+
+  int64_t count() const {
+    return out.sizes()[0] * out.layout().channels *
+           CeilDiv(out.layout().positions, kRun);
+  }
+
   __device__ void operator()(int64_t thread) const {
     const Layout& layout = out.layout();
-    const int64_t plane = thread / kWarpSize;
+    const Layout runs = {layout.order, layout.channels,
+                         CeilDiv(layout.positions, kRun)};
+    const auto [sample, channel, run] = runs.Locate(thread);
     double sum = 0;
     double squares = 0;
-    for (int64_t at = thread % kWarpSize; at < layout.positions;
-         at += kWarpSize) {
-      const auto value = out.Get<double>(
-          layout.Index(plane / layout.channels, plane % layout.channels, at));
+    for (int64_t at = run; at < layout.positions; at += runs.positions) {
+      const auto value = out.Get<double>(layout.Index(sample, channel, at));
       sum += value;
       squares += value * value;
     }
-    sum = SumOverWarp(sum);
-    squares = SumOverWarp(squares);
-    if (thread % kWarpSize > 1) return;
-    const bool of_squares = thread % 2 == 1;
-    const double right = of_squares ? squares : sum;
+    double* const pair = sums + 2 * (sample * layout.channels + channel);
+    atomicAdd(pair, sum);
+    atomicAdd(pair + 1, squares);
+  }
+
+  TensorView out;
+  double* sums;
+};
+
+struct CompareStatistics {
+  __device__ void operator()(int64_t index) const {
+    const double squares = right.sums[index | 1];
     // The second is at least the sum of the magnitudes.
-    const double size =
-        of_squares ? squares : std::sqrt(squares * layout.positions);
-    const int64_t index = 2 * plane + thread % 2;
+    const double size = index % 2 == 1
+                            ? squares
+                            : std::sqrt(squares * right.out.layout().positions);
     const auto actual = statistics.Get<double>(index);
-    if (!(std::abs(actual - right) <= roundoff * size)) {
-      mismatch->Report(ConvTensor::kStatistics, index, actual, right);
+    if (!(std::abs(actual - right.sums[index]) <= roundoff * size)) {
+      mismatch->Report(ConvTensor::kStatistics, index, actual,
+                       right.sums[index]);
     }
   }
 
-  TensorView out, statistics;
+  SumOutput right;
+  TensorView statistics;
   double roundoff;
   Mismatch* mismatch;
 };

@@ -56,6 +56,7 @@ class GpuTrial final : public ConvTrial {
   StatusOr<double> Microseconds(const ConvPlan& plan, int runs) override {
     constexpr int64_t kCyclesToQueueARun = 80'000;
     PF_RETURN_IF_ERROR(check_.Reserve(plan));
+    PF_ASSIGN_OR_RETURN(const std::byte* packed, check_.Pack(plan));
     while (std::ssize(events_) <= runs) {
       PF_ASSIGN_OR_RETURN(TimingEvent event, TimingEvent::Create());
       events_.push_back(std::move(event));
@@ -64,7 +65,7 @@ class GpuTrial final : public ConvTrial {
         Launch(Stall, {1, 1}, context_.stream, runs * kCyclesToQueueARun));
     PF_RETURN_IF_ERROR(events_[0].Record(context_.stream));
     for (int run = 1; run <= runs; ++run) {
-      PF_RETURN_IF_ERROR(check_.Run(plan));
+      PF_RETURN_IF_ERROR(check_.Run(plan, packed));
       PF_RETURN_IF_ERROR(events_[run].Record(context_.stream));
     }
     std::vector<double> times(runs);

@@ -104,10 +104,7 @@ StatusOr<ProblemTensors> ProblemTensors::Allocate(const Context& context,
 Status ProblemTensors::Fill(size_t index) const {
   const auto& [buffer, tensor] = entries_[index];
   PF_RETURN_IF_ERROR(buffer.Poison());
-  if (IsResult(tensor) &&
-      (tensor == ConvTensor::kOut || !problem_.accumulate)) {
-    return OkStatus();
-  }
+  if (!problem_.Reads(tensor)) return OkStatus();
   const ConvGeometry& g = problem_.geometry;
   const int64_t terms =
       g.taps() * (problem_.dgrad() ? g.group_filters() : g.group_channels());

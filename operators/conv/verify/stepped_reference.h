@@ -38,14 +38,15 @@ class SteppedReference {
   };
 
   static int64_t TableSize(const ConvProblem& problem) {
-    return problem.geometry.taps() * ExactData::kFactors *
-           problem.layout(problem.writes).channels;
+    return SampleKinds(problem) * problem.geometry.taps() *
+           ExactData::kFactors * problem.layout(problem.writes).channels;
   }
 
   // `log_sums` has room for each position of a softmax.
   SteppedReference(const ExactReference& reference, const ConvPolicy& policy,
                    double sum_tolerance, Terms* table, Bounded* log_sums)
       : reference_(reference),
+        sample_kinds_(SampleKinds(reference.problem)),
         sum_tolerance_(sum_tolerance),
         table_(table),
         log_sums_(log_sums) {
@@ -74,18 +75,23 @@ class SteppedReference {
     const int64_t row = index / layout().channels;
     const int factor =
         2 * (row % ExactData::kFactors) + 1 - ExactData::kFactors;
+    const ConvProblem& problem = reference_.problem;
+    const int64_t taps = problem.geometry.taps();
+    const int64_t sample = row / ExactData::kFactors / taps;
     Terms terms = {};
     reference_.ForEachWeight(
-        row / ExactData::kFactors, index % layout().channels,
+        row / ExactData::kFactors % taps, index % layout().channels,
         [&](int64_t read, int integer) {
           double value =
               data.ChannelFactor(read) * factor * ExactData::kImageUnit;
 #pragma unroll
           for (int i = 0; i < kMostSteps; ++i) {
-            const ConvStep& step = reference_.problem.before[i];
+            const ConvStep& step = problem.before[i];
             if (step.kind == ConvStep::kNone) break;
-            value =
-                step.Apply<double>(value, data.Operand(OperandBefore(i), read));
+            value = step.Apply(value, problem.layout(Opposite(problem.writes)),
+                               {sample, read, 0}, [&](int64_t element) {
+                                 return data.Operand(OperandBefore(i), element);
+                               });
           }
           const double weight = integer * data.filter_unit();
           const double size = weight * (std::abs(value) + kLeastSize);
@@ -129,16 +135,27 @@ class SteppedReference {
     for (int i = 0; i < kMostSteps; ++i) {
       const ConvStep& step = problem.after[i];
       if (step.kind == ConvStep::kNone) break;
-      const double operand = reference_.data.Operand(
-          OperandAfter(i), step.kind == ConvStep::kAdd ? index : channel);
-      const double slope = step.kind == ConvStep::kScale ? std::abs(operand)
-                                                         : steepest_after_[i];
-      out = Rounded({step.Apply(out.value, operand), slope * out.error});
+      double operands = 1;  // Their product.
+      const double value =
+          step.Apply(out.value, layout(), {sample, channel, position},
+                     [&](int64_t element) {
+                       const double operand =
+                           reference_.data.Operand(OperandAfter(i), element);
+                       operands *= std::abs(operand);
+                       return operand;
+                     });
+      double slope = step.scales() ? operands : steepest_after_[i];
+      if (step.kind == ConvStep::kSnake) slope = 1 + operands;
+      out = Rounded({value, slope * out.error});
     }
     return has_terms;
   }
 
  private:
+  static __host__ __device__ int SampleKinds(const ConvProblem& problem) {
+    return DependsOnSample(problem.before) ? ExactData::kSampleKinds : 1;
+  }
+
   __device__ Layout layout() const {
     return reference_.problem.layout(reference_.problem.writes);
   }
@@ -153,11 +170,13 @@ class SteppedReference {
   __device__ bool Argument(int64_t index, Bounded& argument) const {
     const ConvProblem& problem = reference_.problem;
     const Layout::Coordinates at = layout().Locate(index);
+    const int64_t first_tap =
+        at.sample % sample_kinds_ * problem.geometry.taps();
     Terms terms = {};
     const bool has_terms = reference_.ForEachTerm(
         {at.sample, at.position}, [&](int64_t tap, int factor) {
-          const int64_t row =
-              tap * ExactData::kFactors + ExactData::IndexOfFactor(factor);
+          const int64_t row = (first_tap + tap) * ExactData::kFactors +
+                              ExactData::IndexOfFactor(factor);
           const Terms more = table_[row * layout().channels + at.channel];
           terms.sum += more.sum;
           terms.squares += more.squares;
@@ -178,6 +197,7 @@ class SteppedReference {
   }
 
   ExactReference reference_;
+  int sample_kinds_;
   double sum_tolerance_;
   double term_error_ = 0;  // As a share of the root of the terms' squares.
   double roundoff_;

@@ -106,6 +106,7 @@ inline float __uint_as_float(uint32_t bits) {
 inline uint32_t __float_as_uint(float value) {
   return std::bit_cast<uint32_t>(value);
 }
+inline int __popc(uint32_t bits) { return std::popcount(bits); }
 inline uint32_t __umulhi(uint32_t a, uint32_t b) {
   return (uint64_t{a} * b) >> 32;
 }

@@ -5,11 +5,14 @@
 
 #include <emulated_ptx.h>
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 
 namespace portafilter {
 namespace emulator {
+
+inline constexpr int kMostTurns = 10000;
 
 struct Barrier {
   uint16_t arrivals;
@@ -26,8 +29,9 @@ inline uint32_t OperandWord(uint64_t descriptor, int column, int word) {
   if (descriptor >> 62 == 0) {
     at += column % 8 * 16 + word / 4 * field(16) + word % 4 * 4;
   } else {
-    at += column % 8 * 128 + word * 4;
-    at ^= (at >> 7 & 7) << 4;
+    const int row_bytes = descriptor >> 62 == 1 ? 128 : 64;
+    at += column % 8 * row_bytes + word * 4;
+    at ^= (at >> 7) % (row_bytes / 16) << 4;
   }
   return *reinterpret_cast<const uint32_t*>(SharedMemory() + at);
 }
@@ -55,6 +59,21 @@ inline void Arrive(uint32_t barrier) {
   ++state.phase;
 }
 
+inline void ArriveIf(bool wanted, uint32_t barrier) {
+  if (wanted) Arrive(barrier);
+}
+
+inline void SyncWarpgroup(int number) {
+  static std::array<int64_t, 15> arrivals;
+  const int64_t round = arrivals[number]++ / kWarpgroupSize;
+  for (int turn = 0; turn == 0 || arrivals[number] / kWarpgroupSize == round;
+       ++turn) {
+    if (turn == emulator::kMostTurns)
+      emulator::Fault("a warpgroup never meets");
+    emulator::SyncBlock();
+  }
+}
+
 inline void ArriveAfterCopies(uint32_t barrier) {
   CommitCopies();
   WaitForCopies<0>();
@@ -62,11 +81,11 @@ inline void ArriveAfterCopies(uint32_t barrier) {
 }
 
 inline void WaitForPhase(uint32_t barrier, int parity) {
-  constexpr int kMostTurns = 1000;
   const auto& state =
       *reinterpret_cast<emulator::Barrier*>(SharedPointer(barrier));
   for (int turn = 0; state.phase % 2 == parity; ++turn) {
-    if (turn == kMostTurns) emulator::Fault("a barrier's phase never ends");
+    if (turn == emulator::kMostTurns)
+      emulator::Fault("a barrier's phase never ends");
     // It returns once every other warp has run as far as it can.
     emulator::SyncBlock();
   }
@@ -119,6 +138,18 @@ void WarpgroupMma(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
   });
 }
 
+template <typename T, int kSums>
+void WarpgroupMma(float (&d)[kSums], uint64_t a, uint64_t b) {
+  const int lane = threadIdx.x % emulator::kLanes;
+  const int row =
+      threadIdx.x % kWarpgroupSize / emulator::kLanes * 16 + lane / 4;
+  uint32_t words[4];
+  for (int i = 0; i < 4; ++i) {
+    words[i] = emulator::OperandWord(a, row + i % 2 * 8, i / 2 * 4 + lane % 4);
+  }
+  WarpgroupMma<T>(d, words, b);
+}
+
 template <int kCount>
 void StoreWordsIf(bool wanted, void* to, const uint32_t (&words)[kCount]) {
   if (!wanted) return;
@@ -132,6 +163,8 @@ inline uint32_t RoundToEvenTf32(float value) {
                               : bits;
 }
 
+inline void LetLaterKernelStart() {}
+inline void WaitForEarlierKernel() {}
 inline void FenceForTensorCores() {}
 template <int kRegisters>
 void LowerRegisterLimit() {}

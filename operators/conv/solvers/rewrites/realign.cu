@@ -33,8 +33,7 @@ class RealignPlan {
       const void* given = buffers.at(tensor);
       if (reinterpret_cast<uintptr_t>(given) % kMaxAlignment == 0) continue;
       staged.Set(tensor, launch.workspace + offset);
-      if (!IsResult(tensor) ||
-          (problem_.accumulate && tensor != ConvTensor::kOut)) {
+      if (problem_.Reads(tensor)) {
         PF_RETURN_IF_ERROR(
             Copy(given, staged.at(tensor), bytes, launch.stream));
       }

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
-from portafilter.torch._compile import partition, region
+from portafilter.torch._compile import graph_breaks, nodes, partition, region, replay, rewrite, strides
 from portafilter.torch._compile.chains import ChainFinder
 
 Compiled = Callable[..., Any]
@@ -44,12 +44,9 @@ def _needs_gradient(node: Node) -> bool:
     return isinstance(value, Tensor) and value.grad_fn is not None
 
 
-def _frozen_inputs(module: GraphModule) -> list[Node]:
-    """The parameters and buffers that the graph does not update."""
-    facts: Any = TracingContext.get().fw_metadata
+def _constants(module: GraphModule, frozen: Sequence[int]) -> set[Node]:
     inputs = module.graph.find_nodes(op="placeholder")
-    updated = set(facts.mutated_inp_runtime_indices)
-    return [inputs[i] for i in facts.static_input_indices if i not in updated]
+    return nodes.find_constants(module.graph, [inputs[index] for index in frozen])
 
 
 # Equal backends share the graphs that Dynamo has compiled.
@@ -59,6 +56,9 @@ class Backend:
     cpu: bool = False
     # Is shown each graph, before its regions are replaced.
     observer: Callable[[GraphModule, ChainFinder], None] | None = None
+
+    def __post_init__(self) -> None:
+        graph_breaks.trace_comparisons_with_text()
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Compiled:
         from torch._dynamo.backends.common import aot_autograd
@@ -76,17 +76,24 @@ class Backend:
     def _compile_functional(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
         """The graph is in ATen's operators, and none of them writes to a tensor."""
         module.graph.eliminate_dead_code()
-        frozen = _frozen_inputs(module) if self.freeze else []
-        constants = partition.find_constants(module.graph, frozen)
+        facts: Any = TracingContext.get().fw_metadata
+        updated = set(facts.mutated_inp_runtime_indices)
+        static = [i for i in facts.static_input_indices if i not in updated]
+        frozen = static if self.freeze else []
+        exposed = strides.find_exposed(module.graph)
+        strides.bypass_copies(module.graph, exposed)
         devices = ("cuda", "cpu") if self.cpu else ("cuda",)
-        finder = ChainFinder(module.graph, constants, devices)
+        finder = ChainFinder(module.graph, _constants(module, frozen), devices)
         if self.observer is not None:
             self.observer(module, finder)
-        rest, regions = partition.replace_regions(module, finder.chains, constants)
+        layered = rewrite.rewrite(module, inputs, finder, exposed)
+        replays = self.freeze and finder.chains and replay.can_replay(layered, facts)
+        rest, regions = partition.replace_regions(layered, _constants(layered, frozen))
         run = _compile_rest(rest, inputs)
+        replayer = replay.Replayer(run, len(inputs), static) if replays else None
 
         def call(arguments: list[Any]) -> Any:
-            return run(*arguments)
+            return replayer(arguments) if replayer else run(*arguments)
 
         vars(call).update(_boxed_call=True, regions=regions)
         return call

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.fx import GraphModule
 
 from portafilter import Error
-from portafilter.torch._compile import sessions
+from portafilter.torch._compile import netdef, sessions
 
 _regions: "weakref.WeakValueDictionary[str, Region]" = weakref.WeakValueDictionary()
 _lock = threading.Lock()
@@ -31,21 +31,14 @@ def freeze_anew() -> None:
         _last_freezing += 1
 
 
-def channels_last_axes(rank: int) -> list[int]:
-    return [0, *range(2, rank), 1] if rank > 2 else list(range(rank))
-
-
-def _channels_last(tensor: Tensor) -> Tensor:
-    return tensor.permute(channels_last_axes(tensor.ndim)).contiguous()
-
-
-def _channels_second(tensor: Tensor) -> Tensor:
-    return tensor.movedim(-1, 1) if tensor.ndim > 2 else tensor
+def last_freezing() -> int:
+    return _last_freezing
 
 
 @dataclass
 class Region:
-    net: str  # A NetDef that reads input0... and weight0..., and writes output0...
+    calls: list[netdef.Call]  # They read input0... and weight0...
+    outputs: list[str]
     in_pytorch: GraphModule  # The same, from the inputs and the frozen tensors.
     weights: GraphModule  # From the frozen tensors.
     key: str = ""
@@ -55,8 +48,7 @@ class Region:
     def run_in_pytorch(
         self, inputs: Sequence[Tensor], frozen: Sequence[Tensor]
     ) -> list[Tensor]:
-        outputs = self.in_pytorch(*map(_channels_second, inputs), *frozen)
-        return [_channels_last(output) for output in outputs]
+        return list(self.in_pytorch(*inputs, *frozen))
 
     def _describe_outputs(
         self, inputs: Sequence[Tensor], frozen: Sequence[Tensor]
@@ -75,15 +67,18 @@ class Region:
             for old, net in self._nets.copy().items():
                 if old[0] == addresses and old[1] != key[1] and not net.is_captured:
                     self._nets.pop(old, None)
-            weights = [_channels_last(w).cpu() for w in self.weights(*frozen)]
-            net = self._nets[key] = sessions.Net(
-                self.net, weights, op_args, image.device
+            text, weights = netdef.write_net(
+                self.calls, self.outputs, self.weights(*frozen)
             )
+            net = self._nets[key] = sessions.Net(text, weights, op_args, image.device)
             # Another tensor may then take its address.
             net.watchers = [
-                weakref.ref(t.untyped_storage(), _Forgetter(self, key)) for t in frozen
+                weakref.ref(t.untyped_storage(), Forgetter(self, key)) for t in frozen
             ]
             return net
+
+    def forget(self, key: tuple[Any, ...]) -> None:
+        self._nets.pop(key, None)
 
     def run(self, inputs: list[Tensor], frozen: list[Tensor]) -> list[Tensor]:
         if torch.backends.cudnn.enabled:
@@ -101,21 +96,21 @@ class Region:
         return self.run_in_pytorch(inputs, frozen)
 
 
-class _Forgetter:
-    """Drops a net once one of its weights has gone."""
+class Forgetter:
+    """Has its owner forget an entry once one of that entry's weights has gone."""
 
-    def __init__(self, region: Region, key: tuple[Any, ...]) -> None:
-        self._region, self._key = weakref.ref(region), key
+    def __init__(self, owner: Any, key: tuple[Any, ...]) -> None:
+        self._owner, self._key = weakref.ref(owner), key
 
     def __call__(self, _storage: object) -> None:
-        if (region := self._region()) is not None:
-            region._nets.pop(self._key, None)
+        if (owner := self._owner()) is not None:
+            owner.forget(self._key)
 
 
 def register(region: Region, traced_with: Sequence[Tensor]) -> Region:
     """Returns it with its key, or an equal one. It is found while that lives."""
     sizes = [(tensor.dtype, tensor.shape, tensor.stride()) for tensor in traced_with]
-    content = f"{region.net}{region.in_pytorch.code}{region.weights.code}{sizes}"
+    content = f"{region.calls}{region.in_pytorch.code}{region.weights.code}{sizes}"
     region.key = hashlib.sha256(content.encode()).hexdigest()[:24]
     with _lock:
         return _regions.setdefault(region.key, region)

@@ -12,7 +12,7 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
-from portafilter.torch._compile import region
+from portafilter.torch._compile import region, strides
 from portafilter.torch._compile.backend import Backend
 from portafilter.torch._compile.chains import ChainFinder
 
@@ -54,13 +54,18 @@ def _name_of(node: Node) -> str:
 
 def _count(made: Report, module: GraphModule, finder: ChainFinder) -> None:
     made.graphs += 1
-    taken = {link.node for chain in finder.chains for link in chain}
-    for chain in finder.chains:
-        made.taken[" + ".join(link.operator.type for link in chain)] += 1
+    made.taken.update(map(str, finder.chains))
+    taken = {node for chain in finder.chains for node in chain.nodes}
+    reasons = finder.reasons | {
+        node: "Inductor applies it, from sums by channel"
+        for norm in finder.norms
+        for node in norm.nodes
+    }
     for node in module.graph.nodes:
         is_work = node.op == "call_function" and node.target is not operator.getitem
-        if is_work and node not in taken:
-            why = finder.reasons.get(node, "Portafilter does not take this operator")
+        is_free = node in finder.constants or strides.is_view(node)
+        if is_work and not is_free and node not in taken:
+            why = reasons.get(node, "it does not fuse with a convolution")
             made.left[_name_of(node), why] += 1
 
 

@@ -1,8 +1,9 @@
 """Runs a net on PyTorch's tensors, with its current stream and its allocator."""
 
+import contextlib
 import ctypes as c
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from portafilter import _capi
 from portafilter.torch import _kernels
+from portafilter.torch._compile import progress
 
 # Of each net: one for each thread, stream and set of shapes.
 MOST_SESSIONS = 16
@@ -35,16 +37,37 @@ def op_args(dtype: torch.dtype) -> str:
     )
 
 
+class _Keeper(threading.local):
+    sessions: "set[_Session] | None" = None
+
+
+_keeper = _Keeper()
+
+
+@contextlib.contextmanager
+def kept() -> Iterator["set[_Session]"]:
+    """For a CUDA graph of our own, which then holds the sessions that it reads."""
+    _keeper.sessions = set()
+    try:
+        yield _keeper.sessions
+    finally:
+        _keeper.sessions = None
+
+
 def _device_of(device: torch.device) -> _capi.Device:
     kind = _capi.CUDA if device.type == "cuda" else _capi.CPU
     return _capi.Device(kind, device.index or 0)
 
 
-def _describe(stem: str, tensors: Sequence[Tensor]) -> "c.Array[_capi.NamedView]":
+def _numbered(stem: str, tensors: Iterable[Tensor]) -> dict[str, Tensor]:
+    return {f"{stem}{index}": tensor for index, tensor in enumerate(tensors)}
+
+
+def _describe(tensors: Mapping[str, Tensor]) -> "c.Array[_capi.NamedView]":
     """Dense views with no data yet."""
     views = (_capi.NamedView * len(tensors))()
-    for index, (named, tensor) in enumerate(zip(views, tensors, strict=True)):
-        named.name = f"{stem}{index}".encode()
+    for named, (name, tensor) in zip(views, tensors.items(), strict=True):
+        named.name = name.encode()
         named.view.device = _device_of(tensor.device)
         named.view.ndim = tensor.ndim
         named.view.dtype = _DTYPES[tensor.dtype]
@@ -52,7 +75,7 @@ def _describe(stem: str, tensors: Sequence[Tensor]) -> "c.Array[_capi.NamedView]
     return views
 
 
-def _point(views: "c.Array[_capi.NamedView]", tensors: Sequence[Tensor]) -> None:
+def _point(views: "c.Array[_capi.NamedView]", tensors: Iterable[Tensor]) -> None:
     for named, tensor in zip(views, tensors, strict=True):
         named.view.data = tensor.data_ptr()
 
@@ -62,8 +85,9 @@ class _Session:
         self, net: _capi.Handle, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> None:
         self._handle = _capi.Handle("session", net)
-        self._inputs = _describe("input", inputs)
-        self._outputs = _describe("output", outputs)
+        self._inputs = _describe(_numbered("input", inputs))
+        self._outputs = _describe(_numbered("output", outputs))
+        self.has_run = False
         self._specs = [(tuple(output.shape), output.dtype) for output in outputs]
 
     def run(self, inputs: Sequence[Tensor], stream: int | None) -> list[Tensor]:
@@ -80,24 +104,30 @@ class Net:
     """Any thread may run it."""
 
     def __init__(
-        self, text: str, weights: Sequence[Tensor], arguments: str, device: torch.device
+        self,
+        text: str,
+        weights: Mapping[str, Tensor],
+        arguments: str,
+        device: torch.device,
     ) -> None:
         """The weights are dense and on the CPU. `arguments` is from `op_args`."""
         self.watchers: list[Any] = []
         self._device = device
+        convolutions = text.count('type: "FusedConv')
+        self._searched = convolutions if "exhaustive_search=1" in arguments else 0
         self._lock = threading.Lock()
         self._sessions: dict[tuple[Any, ...], _Session] = {}  # The oldest first.
         # A CUDA graph may read their memory at any later time.
         self._captured: dict[tuple[Any, ...], _Session] = {}
 
-        views = _describe("weight", weights)
-        _point(views, weights)
+        views = _describe(weights)
+        _point(views, weights.values())
         options = _capi.NetOptions(
             struct_size=c.sizeof(_capi.NetOptions),
             weights=views,
             weight_count=len(views),
             # A net without a convolution has no operator to take them.
-            op_args=arguments.encode() if 'type: "Conv' in text else None,
+            op_args=arguments.encode() if convolutions else None,
         )
         self._handle = _capi.Handle(
             "net",
@@ -117,11 +147,23 @@ class Net:
     ) -> list[Tensor]:
         inputs = [tensor.contiguous() for tensor in inputs]
         if self._device.type == "cpu":
-            return self._session(inputs, describe_outputs).run(inputs, None)
+            return self._run(self._session(inputs, describe_outputs), inputs, None)
         with torch.cuda.device(self._device):
             stream = torch.cuda.current_stream().cuda_stream
             is_captured = torch.cuda.is_current_stream_capturing()
-            session = self._session(inputs, describe_outputs, stream, is_captured)
+            is_users = is_captured and _keeper.sessions is None
+            session = self._session(inputs, describe_outputs, stream, is_users)
+            if _keeper.sessions is not None:
+                _keeper.sessions.add(session)
+            return self._run(session, inputs, stream)
+
+    def _run(
+        self, session: _Session, inputs: Sequence[Tensor], stream: int | None
+    ) -> list[Tensor]:
+        if session.has_run or not self._searched:
+            return session.run(inputs, stream)
+        session.has_run = True
+        with progress.searching(self._searched):
             return session.run(inputs, stream)
 
     def _session(

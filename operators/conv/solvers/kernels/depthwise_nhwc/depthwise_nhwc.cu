@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/cuda/launch.h"
+#include "operators/conv/solvers/common/statistics.h"
 #include "operators/conv/solvers/common/tiled_solver.h"
 #include "operators/conv/solvers/kernels/depthwise_nhwc/depthwise_nhwc.h"
 #include "operators/conv/solvers/kernels/depthwise_nhwc/kernel.h"
@@ -27,6 +28,10 @@ Status CheckLayer(const ConvProblem& problem) {
   if (problem.dgrad() && g.width().stride != 1) {
     return Unsupported("it takes a data gradient only at stride 1");
   }
+  if (problem.statistics &&
+      (SizeOf(problem.type) != 2 || problem.alignment != kMaxAlignment)) {
+    return Unsupported("it finds statistics only of aligned 16-bit tensors");
+  }
   for (const ConvAxis& axis : g.axes) {
     if (std::max({axis.in, axis.out, std::abs(axis.pad)}) >
         kMostInRow / g.channels) {
@@ -47,16 +52,18 @@ Task::Axis AxisOf(const ConvProblem& problem, const ConvAxis& axis) {
 // and a tall one repeats fewer rows of its neighbour.
 template <typename W>
 std::vector<int> RowTileHeights(int rows, int64_t threads_per_row_tile,
-                                const GpuInfo& gpu) {
+                                const ConvRequest& request) {
+  const GpuInfo& gpu = request.gpu;
   constexpr size_t kMostHeights = 5;
   constexpr int kMostRows = 64;
   // Memory bounds a 3x3 kernel, and repeated rows come from the cache.
   constexpr double kStepsToStart = W::kSize == 3 ? 0.5 : W::kOpen + 0.5;
+  const double steps_to_end = request.problem.statistics ? 2 : 0;
   const auto steps = [&](int height) {
     const double waves =
         static_cast<double>(threads_per_row_tile * CeilDiv(rows, height)) /
         (gpu.multiprocessors * W::kResidentBlocks * kThreads);
-    return std::max(waves + 0.5, 1.0) * (height + kStepsToStart);
+    return std::max(waves + 0.5, 1.0) * (height + kStepsToStart + steps_to_end);
   };
   std::vector<int> heights;
   for (int most = kMostRows; most > 1; most = most * 2 / 3) {
@@ -89,23 +96,28 @@ StatusOr<std::vector<NamedPlan>> Plans(const ConvRequest& request) {
   }
   std::vector<NamedPlan> plans;
   for (const int height :
-       RowTileHeights<W>(task.rows.target, threads_per_row_tile, request.gpu)) {
+       RowTileHeights<W>(task.rows.target, threads_per_row_tile, request)) {
     task.tile_rows = height;
     task.row_tiles = Divisor(CeilDiv(task.rows.target, height));
     task.threads =
         static_cast<int>(threads_per_row_tile * task.row_tiles.value());
-    const auto run = [task, problem](const ConvBuffers& buffers,
-                                     const ConvLaunch& launch) {
+    const PartialStatistics statistics(
+        problem, int64_t{task.row_tiles.value()} * task.strips.value());
+    const auto run = [task, problem, statistics](const ConvBuffers& buffers,
+                                                 const ConvLaunch& launch) {
       Task bound = task;
       bound.source = task.flipped ? buffers.y : buffers.x;
       bound.filter = buffers.w;
       bound.epilogue = {problem, buffers};
-      return Launch(
-          Walk<T, W>,
+      bound.activation = problem.activation;
+      bound.partial_statistics = statistics.Place(buffers, launch.workspace);
+      PF_RETURN_IF_ERROR(Launch(
+          problem.statistics ? Walk<T, W, sizeof(T) == 2> : Walk<T, W, false>,
           {static_cast<unsigned>(CeilDiv(task.threads, kThreads)), kThreads},
-          launch.stream, bound);
+          launch.stream, bound));
+      return statistics.Sum(buffers, launch.workspace, launch.stream);
     };
-    plans.push_back({StrCat("r", height), {.run = run}});
+    plans.push_back({StrCat("r", height), {statistics.bytes(), run}});
   }
   return plans;
 }
@@ -113,8 +125,10 @@ StatusOr<std::vector<NamedPlan>> Plans(const ConvRequest& request) {
 class Solver final : public TiledSolver {
  public:
   Solver()
-      : TiledSolver("depthwise_nhwc", feature::kEpilogue & ~feature::kResidual,
-                    /*uses_tensor_cores=*/false) {}
+      : TiledSolver(
+            "depthwise_nhwc",
+            (feature::kEpilogue & ~feature::kResidual) | feature::kStatistics,
+            /*uses_tensor_cores=*/false) {}
 
   std::optional<Work> WorkOf(const ConvRequest& request,
                              const std::string& /*config*/) const override {

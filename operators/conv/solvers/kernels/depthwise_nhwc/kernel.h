@@ -7,6 +7,7 @@
 #include "core/cuda/divisor.h"
 #include "operators/conv/solvers/common/epilogue.h"
 #include "operators/conv/solvers/common/indexing.h"
+#include "operators/conv/solvers/common/quick_activation.h"
 #include "operators/conv/solvers/common/words.h"
 
 namespace portafilter::depthwise_nhwc {
@@ -29,6 +30,8 @@ struct Task {
   const void* source;
   const void* filter;
   Epilogue epilogue;
+  Activation activation;
+  float* partial_statistics;  // A row for each strip of a row tile, or null.
 };
 
 // The kernel's size and stride, and one thread's share of a row.
@@ -46,7 +49,7 @@ struct Window {
 };
 
 // One step reads kStride rows of the source, and finishes a row of the target.
-template <typename T, typename W>
+template <typename T, typename W, bool kSums>
 class Walker {
  public:
   using Vector = Packed<T, W::kChannels>;
@@ -145,6 +148,16 @@ class Walker {
     if (step >= W::kOpen - 1) Store(sums[0]);
   }
 
+  // Threads are in the order of the partial statistics.
+  __device__ __forceinline__ void StoreStatistics(int index) const {
+    auto* const to = reinterpret_cast<float4*>(task_.partial_statistics) +
+                     int64_t{index} * (W::kChannels / 2);
+#pragma unroll
+    for (int c = 0; c < W::kChannels; c += 2) {
+      to[c / 2] = {totals_[c], squares_[c], totals_[c + 1], squares_[c + 1]};
+    }
+  }
+
  private:
   // Registers hold too few loads to keep the memory busy, so rows this far on
   // are brought to the cache.
@@ -192,13 +205,29 @@ class Walker {
       const float (&sums)[W::kColumns][W::kChannels]) {
     float row[W::kColumns * W::kChannels];
     memcpy(row, sums, sizeof(row));
-    task_.epilogue.ActivateAll(row);
+    if constexpr (sizeof(T) == 2) {
+      ActivateQuickly(task_.activation, row);
+    } else {
+      task_.epilogue.ActivateAll(row);
+    }
     T* const to = Settled(to_);
 #pragma unroll
     for (int column = 0; column < W::kColumns; ++column) {
       float values[W::kChannels];
       memcpy(values, row + column * W::kChannels, sizeof(values));
-      if (column < columns_) StoreRounded(values, to + column * task_.channels);
+      if (column >= columns_) continue;
+      const auto words = RoundToWords<T>(values);
+      words.Store(reinterpret_cast<uint32_t*>(to + column * task_.channels));
+      if constexpr (kSums) {
+        Vector rounded;
+        memcpy(static_cast<void*>(&rounded), &words, sizeof(rounded));
+#pragma unroll
+        for (int c = 0; c < W::kChannels; ++c) {
+          const float value = rounded[c];
+          totals_[c] += value;
+          squares_[c] += value * value;
+        }
+      }
     }
     to_ += task_.columns.target * task_.channels;
   }
@@ -213,26 +242,29 @@ class Walker {
   float weights_[W::kChannels][W::kTaps];
   float bias_[W::kChannels];
   float carried_[W::kOpen - 1][W::kColumns][W::kChannels] = {};
+  float totals_[W::kChannels] = {};
+  float squares_[W::kChannels] = {};
 };
 
-template <typename T, typename W>
+template <typename T, typename W, bool kSums>
 __global__ void __launch_bounds__(kThreads, W::kResidentBlocks)
     Walk(const __grid_constant__ Task task) {
   const int index = blockIdx.x * kThreads + threadIdx.x;
   if (index >= task.threads) return;
-  Walker<T, W> walker(task, index);
-  typename Walker<T, W>::Rows even;
-  typename Walker<T, W>::Rows odd;
+  Walker<T, W, kSums> walker(task, index);
+  typename Walker<T, W, kSums>::Rows even;
+  typename Walker<T, W, kSums>::Rows odd;
   walker.Fetch(even);
 #pragma unroll 1
   for (int step = 0;; step += 2) {
     walker.Fetch(odd);
     walker.Step(even, step);
-    if (step + 1 == walker.steps()) return;
+    if (step + 1 == walker.steps()) break;
     walker.Fetch(even);
     walker.Step(odd, step + 1);
-    if (step + 2 == walker.steps()) return;
+    if (step + 2 == walker.steps()) break;
   }
+  if constexpr (kSums) walker.StoreStatistics(index);
 }
 
 }  // namespace portafilter::depthwise_nhwc

@@ -117,6 +117,44 @@ TEST_F(GeneralTest, EveryOpenProblemPassesItsCheck) {
   }
 }
 
+// The steps and the statistics then run in whole vectors.
+TEST_F(GeneralTest, ChannelsLastFusionsPassTheirCheck) {
+  for (int seed = 0; seed < (rig::IsEmulated() ? 40 : 400); ++seed) {
+    Random random(seed);
+    const int64_t length = random.Between(1, rig::IsEmulated() ? 150 : 90000);
+    const int64_t wide = 8 * random.Between(1, length > 5000 ? 4 : 40);
+    const bool reads_wide = random.OneIn(2);
+    ConvProblem problem = *ParseProblem(StrCat(
+        random.Pick({"fprop ", "dgrad "}), random.Pick({"f16", "bf16", "f32"}),
+        " nhwc n", seed % 4 + 1, " c", reads_wide ? wide : 8, " k",
+        reads_wide ? 16 : wide, " i", length, " o", length));
+    while (problem.is_plain()) RandomizeFusions(random, 8, problem);
+    EXPECT_OK(Verify(problem, *PlanOf(problem))) << problem;
+  }
+}
+
+TEST_F(GeneralTest, TheCheckSeesOneSamplesOperandUsedForAll) {
+  const std::string layer = "fprop f16 nhwc n3 c8 k8 i6 o6 ";
+  for (const char* side : {"before=", "after="}) {
+    EXPECT_ERROR(Verify(*ParseProblem(layer + side + "sample_scale"),
+                        *PlanOf(*ParseProblem(layer + side + "scale"))),
+                 "of the output");
+  }
+}
+
+TEST_F(GeneralTest, TheCheckSeesJoinedInputsThatAreSwapped) {
+  const ConvProblem problem =
+      *ParseProblem("fprop f16 nhwc n2 c24 k8 i6 o6 joined=8x8");
+  ConvPlan plan = *PlanOf(problem);
+  plan.run = [run = plan.run](ConvBuffers buffers, const ConvLaunch& launch) {
+    void* const first = const_cast<void*>(buffers.at(JoinedInput(0)));
+    buffers.Set(JoinedInput(0), const_cast<void*>(buffers.x));
+    buffers.x = first;
+    return run(buffers, launch);
+  };
+  EXPECT_ERROR(Verify(problem, plan), "of the output");
+}
+
 TEST_F(GeneralTest, TheCheckSeesAnyStepThatIsLeftOutOrChanged) {
   for (const char* type : {"bf16", "f32"}) {
     const ConvProblem problem = *ParseProblem(
@@ -167,6 +205,7 @@ TEST(OpenProblemTest, TextThatMakesNoSenseIsRefused) {
   EXPECT_ERROR(ParseProblem("fprop" + layer + "dw=f32"), "no form for dw");
   EXPECT_ERROR(ParseProblem("fprop" + layer + "before=add"), "only come after");
   EXPECT_ERROR(ParseProblem("fprop" + layer + "after=softmax"), "bad field");
+  EXPECT_ERROR(ParseProblem("fprop" + layer + "joined=2x2"), "no channel");
   EXPECT_ERROR(ParseProblem("fprop+leaky_relu" + layer), "unknown pass");
   EXPECT_ERROR(ParseProblem("wgrad" + layer + "after=relu"), "data pass alone");
 }

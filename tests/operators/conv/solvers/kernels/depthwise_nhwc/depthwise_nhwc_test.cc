@@ -3,7 +3,9 @@
 #include <string>
 #include <utility>
 
+#include "operators/conv/verify/exact_check.h"
 #include "tests/support/solver_rig.h"
+#include "tests/support/status_matchers.h"
 
 namespace portafilter {
 namespace {
@@ -37,6 +39,33 @@ TEST_F(DepthwiseNhwcTest, PlanesSmallerThanTheKernelAndTallerThanABand) {
         "dgrad bf16 nhwc n2 c6 k6 g6 i2x3 o2x3 f7x7 p3x3",
         "fprop+bias f32 nhwc n2 c4 k4 g4 i139x5 o70x3 f5x5 s2x2 p2x2"}) {
     EXPECT_TRUE(Solves(DepthwiseNhwcSolver(), problem)) << problem;
+  }
+}
+
+class NoInnerProblems final : public InnerPlanner {
+  StatusOr<ConvPlan> Plan(const ConvProblem& /*problem*/,
+                          size_t /*reserved*/) override {
+    return InternalError("a kernel has no inner problem");
+  }
+};
+
+TEST_F(DepthwiseNhwcTest, StatisticsPassTheCheck) {
+  const ConvSolver& solver = DepthwiseNhwcSolver();
+  for (int seed = 0, left = rig::IsEmulated() ? 12 : 200; left > 0; ++seed) {
+    Random random(seed);
+    ConvProblem problem = DrawProblem(random);
+    problem.statistics = true;
+    const ConvRequest request = *rig::MakeRequest(problem, RigPolicy());
+    if (!solver.CheckApplicable(request).ok()) continue;
+    --left;
+    ASSERT_OK_AND_ASSIGN(ExactCheck check,
+                         ExactCheck::Create({rig::MemoryDevice()}, request));
+    ASSERT_OK_AND_ASSIGN(const auto candidates, solver.Candidates(request));
+    for (const Candidate& candidate : candidates) {
+      NoInnerProblems inner;
+      EXPECT_OK(check.Verify(*solver.Build(request, candidate.config, inner)))
+          << problem << " " << candidate.config;
+    }
   }
 }
 

@@ -1,0 +1,156 @@
+"""Replays a small frozen graph as a CUDA graph, since launching it takes longer."""
+
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch._aot_autograd.schemas import OutputType
+from torch.fx import GraphModule, Node
+
+from portafilter.torch import _kernels
+from portafilter.torch._compile import layer, nodes, region, sessions, strides
+from portafilter.torch._compile.nodes import aten
+
+# A recording keeps its memory, and larger tensors keep the GPU busy anyway.
+MOST_TENSOR_BYTES = 32 << 20
+MOST_RECORDINGS = 4
+
+_ALSO_RECORDABLE = {
+    aten.arange,
+    aten.full,
+    aten._scaled_dot_product_cudnn_attention,
+    aten._scaled_dot_product_efficient_attention,
+    aten._scaled_dot_product_flash_attention,
+}
+
+
+def _is_recordable(node: Node) -> bool:
+    value = nodes.value_of(node)
+    if node.op == "output":
+        return True
+    if node.op == "placeholder":
+        return isinstance(value, Tensor) and value.is_cuda and _is_static(value)
+    is_known = (
+        node.target is layer.OPERATOR
+        or strides.takes_any_strides(node)
+        or getattr(node.target, "overloadpacket", None) in _ALSO_RECORDABLE
+    )
+    # An index that is a mask has a size that the host must wait for.
+    if not is_known or node.target is aten.index.Tensor:
+        return False
+    return not isinstance(value, Tensor) or _is_small(value)
+
+
+def _is_static(value: Tensor) -> bool:
+    return all(isinstance(n, int) for n in (*value.shape, *value.stride()))
+
+
+def _is_small(value: Tensor) -> bool:
+    return value.is_cuda and _is_static(value) and value.nbytes <= MOST_TENSOR_BYTES
+
+
+def can_replay(module: GraphModule, facts: Any) -> bool:
+    """`facts` is what AOTAutograd knows of the graph's inputs and outputs."""
+    inputs = module.graph.find_nodes(op="placeholder")
+    copied = [x for i, x in enumerate(inputs) if i not in facts.static_input_indices]
+    results = module.graph.output_node().args[0]
+    return (
+        all(map(_is_recordable, module.graph.nodes))
+        and len({nodes.value_of(node).device for node in inputs}) == 1
+        and not any(each.mutates_data for each in facts.input_info)
+        and not any(each.mutates_metadata for each in facts.input_info)
+        and all(x.output_type == OutputType.non_alias for x in facts.output_info)
+        and isinstance(results, Sequence)
+        and all(map(_is_copied_faithfully, [*copied, *results]))
+        and len({_storage_of(x) for x in results}) == len(results)
+    )
+
+
+def _storage_of(node: Any) -> int:
+    return int(nodes.value_of(node).untyped_storage()._cdata)
+
+
+def _is_copied_faithfully(node: Any) -> bool:
+    value = nodes.value_of(node)
+    return (
+        isinstance(value, Tensor)
+        and _is_small(value)
+        and torch._prims_common.is_non_overlapping_and_dense(value)
+    )
+
+
+class _Recording:
+    def __init__(
+        self, run: Callable[..., Any], arguments: list[Tensor], copied: list[int]
+    ) -> None:
+        # They are written to later, in whatever mode.
+        with torch.inference_mode(False):
+            self._inputs = {i: arguments[i].detach().clone() for i in copied}
+        given = [self._inputs.get(i, x) for i, x in enumerate(arguments)]
+        current = torch.cuda.current_stream()
+        is_default = current == torch.cuda.default_stream()
+        stream = torch.cuda.Stream() if is_default else current
+        stream.wait_stream(current)
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream), sessions.kept() as self._sessions:
+            run(*given)  # A stream's first run packs filters.
+            self._graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                self._outputs = run(*given)
+            finally:
+                self._graph.capture_end()
+        current.wait_stream(stream)
+        self.watchers: list[Any] = []
+
+    def __call__(self, arguments: list[Tensor]) -> list[Tensor]:
+        for index, tensor in self._inputs.items():
+            tensor.copy_(arguments[index])
+        self._graph.replay()
+        return [output.clone() for output in self._outputs]
+
+
+class Replayer:
+    """Records the second call that has the same weights, stream and switches."""
+
+    def __init__(self, run: Callable[..., Any], count: int, static: list[int]) -> None:
+        self._run = run
+        self._static = sorted(static)
+        self._copied = sorted(set(range(count)) - set(static))
+        self._recordings: dict[tuple[Any, ...], _Recording | None] = {}
+
+    def forget(self, key: tuple[Any, ...]) -> None:
+        self._recordings.pop(key, None)
+
+    def __call__(self, arguments: list[Tensor]) -> Any:
+        device = arguments[0].device
+        if (
+            threading.current_thread() is not threading.main_thread()
+            or device.index != torch.cuda.current_device()
+            or torch.cuda.is_current_stream_capturing()
+            or not torch.backends.cudnn.enabled
+        ):
+            return self._run(*arguments)
+        weights = [arguments[index] for index in self._static]
+        key = (
+            tuple(map(Tensor.data_ptr, weights)),
+            torch._C._cuda_getCurrentRawStream(device.index),
+            region.last_freezing(),
+            _kernels.get_workspace_limit(),
+            *_kernels.read_switches(),
+        )
+        if (recording := self._recordings.get(key)) is not None:
+            return recording(arguments)
+        if key not in self._recordings:
+            self._recordings[key] = None
+            if len(self._recordings) > MOST_RECORDINGS:
+                del self._recordings[next(iter(self._recordings))]
+            return self._run(*arguments)
+        recording = _Recording(self._run, arguments, self._copied)
+        # Another model's weights may later take the same addresses.
+        forget = region.Forgetter(self, key)
+        recording.watchers = [weakref.ref(w.untyped_storage(), forget) for w in weights]
+        self._recordings[key] = recording
+        return recording(arguments)

@@ -1,0 +1,118 @@
+// Estimates a tiling's clocks on one multiprocessor, as if the GPU's memory had
+// no limit but its latency.
+#include <algorithm>
+#include <cmath>
+
+#include "operators/conv/solvers/kernels/halo/tiling.h"
+
+namespace portafilter::halo {
+namespace {
+
+constexpr double kSharedBytesPerClock = 128;
+constexpr double kCacheBytesPerClock = 40;
+constexpr double kInputLatency = 1500;
+constexpr double kWeightLatency = 700;
+
+// For a warp to take 32 values in each lane through a step.
+double StepClocks(const ConvStep& step) {
+  if (step.kind == ConvStep::kNone) return 0;
+  if (step.kind == ConvStep::kAdd) return 600;
+  if (step.kind == ConvStep::kSnake) return 400;
+  if (step.kind != ConvStep::kActivate) return 120;
+  if (step.activation == Activation::kIdentity) return 0;
+  return IsClamp(step.activation) || step.activation == Activation::kLeakyRelu
+             ? 100
+             : 560;
+}
+
+double StepClocks(const ConvSteps& steps) {
+  double clocks = 0;
+  for (const ConvStep& step : steps) clocks += StepClocks(step);
+  return clocks;
+}
+
+double EpilogueClocks(const ConvProblem& problem, const Layer& layer,
+                      const Tiling& tiling) {
+  const SumShape& shape = tiling.shape();
+  const double chunk =
+      350 + (problem.statistics ? 300 : 0) + StepClocks(problem.after) +
+      StepClocks(ConvStep{ConvStep::kActivate, problem.activation}) +
+      (problem.residual ? StepClocks(ConvStep{ConvStep::kAdd}) : 0);
+  // A lone fragment has half the values, but all of the waiting.
+  const double sets = shape.fragments == 1 ? 0.65 : shape.fragment_sets();
+  return 500 +
+         chunk * sets * CeilDiv(layer.columns(), 32) / tiling.column_tiles;
+}
+
+// Those that lie wholly in the padding are skipped.
+double BoxesOfJob(const Layer& layer, const Tiling& tiling) {
+  double boxes = 1;
+  for (int a = 0; a < 3; ++a) {
+    const Layer::Axis& axis = layer.axes[a];
+    if (tiling.boxes[a] == 1) continue;
+    const int pitch = tiling.tile[a] * axis.stride;
+    double met = 0;
+    for (int tap = 0; tap < axis.taps; ++tap) {
+      const int start = tap * axis.dilation - axis.pad;
+      const int first = std::max(FloorDiv(axis.stride - 1 - start, pitch), 0);
+      const int end = std::min(FloorDiv(axis.source - 1 - start, pitch) + 1,
+                               tiling.tiles[a]);
+      met += std::max(end - first, 0);
+    }
+    boxes *= met / tiling.tiles[a];
+  }
+  return boxes;
+}
+
+// Near the largest, and more where others come close to it.
+double Bottleneck(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) {
+    const double fourth = time * time * time * time;
+    sum += fourth * fourth;
+  }
+  return std::sqrt(std::sqrt(std::sqrt(sum)));
+}
+
+}  // namespace
+
+double EstimateClocks(const ConvRequest& request, const Layer& layer,
+                      const Tiling& tiling) {
+  const ConvProblem& problem = request.problem;
+  const SumShape& shape = tiling.shape();
+  const bool transforms = HasSteps(problem.before);
+  const double boxes = BoxesOfJob(layer, tiling);
+  const double stages = boxes * tiling.blocks;
+  const double steps = boxes * tiling.box_steps;
+  const double products = 2 * steps * shape.fragments * tiling.warpgroups();
+  const double input_bytes = stages * tiling.box_pixels() * tiling.row_bytes();
+  const double weight_bytes = tiling.resident ? 0 : steps * tiling.step_bytes();
+
+  const double tensor = products * shape.columns / 2;
+  const double shared = products * (16 + shape.columns / 4.0) +
+                        (input_bytes * (transforms ? 3 : 1) + weight_bytes) /
+                            kSharedBytesPerClock;
+  const double cache = (input_bytes + weight_bytes) / kCacheBytesPerClock;
+  // A warpgroup takes 8 KiB at a time.
+  const double box_transform =
+      transforms ? CeilDiv(tiling.box_pixels() * tiling.row_bytes(), 8192) *
+                       (250 + StepClocks(problem.before))
+                 : 0;
+  const double input_waits =
+      stages * (kInputLatency + box_transform) / (tiling.input_stages - 1);
+  const double weight_waits = weight_bytes / tiling.weight_stage_bytes() *
+                              kWeightLatency /
+                              std::max(tiling.weight_stages - 1, 1);
+  const double main = Bottleneck({std::max(tensor, shared), cache, input_waits,
+                                  stages * box_transform, weight_waits}) +
+                      30 * stages + 200;
+
+  const double epilogue = EpilogueClocks(problem, layer, tiling);
+  const double job = tiling.cooperative
+                         ? main + epilogue
+                         : Bottleneck({main, (main + epilogue) / 2});
+  return (CeilDiv(tiling.jobs, tiling.grid) - 1) * job + main + epilogue +
+         box_transform;
+}
+
+}  // namespace portafilter::halo

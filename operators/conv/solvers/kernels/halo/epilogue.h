@@ -1,0 +1,230 @@
+// Takes a warpgroup's sums through the bias and the steps after it, stores
+// them, and finds their statistics.
+//
+// The packed weights order the columns so that, of each 32, a lane holds eight
+// neighbours. One loop serves all such chunks, which keeps the code short.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_EPILOGUE_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_EPILOGUE_H_
+
+#include "operators/conv/solvers/kernels/halo/rings.h"
+
+namespace portafilter::halo {
+
+template <typename T, int kFragments, int kColumns>
+class TileEpilogue {
+ public:
+  using Sums = float[kFragments][kColumns / 2];
+
+  __device__ __forceinline__ TileEpilogue(const Task& task, const Job& job,
+                                          const SharedLayout& shared,
+                                          int warpgroup)
+      : task_(task),
+        job_(job),
+        warpgroup_(warpgroup),
+        statistics_(shared.statistics() +
+                    warpgroup * kShape.statistics_bytes()) {}
+
+  __device__ __forceinline__ void Run(const Sums& sums) const {
+    const bool has_statistics = task_.partial_statistics != nullptr;
+    const int first_column = job_.column_tile * kColumns;
+    const int columns = std::min(kColumns + 0, task_.columns - first_column);
+    // The last job's sums may still be being read.
+    if (has_statistics) SyncWarpgroup(warpgroup_);
+#pragma unroll 1
+    for (int set = 0; set < kSets; ++set) {
+      int positions[kRows];
+#pragma unroll 1
+      for (int chunk = 0; chunk * kChunkColumns < columns; ++chunk) {
+        const int column = chunk * kChunkColumns + lane() % 4 * kStepChannels;
+        const auto bias =
+            ChannelVector<float>::Load(task_.bias + first_column + column);
+        const bool exists = column < columns;
+        const auto [phase, channel] =
+            task_.phase_columns.Divide(exists ? first_column + column : 0);
+        if (chunk == 0 || task_.columns != task_.phase_columns.value()) {
+          Locate(set, phase, positions);
+        }
+        Values values;
+        Take(sums, set * kChunks + chunk, bias, values);
+        task_.after.Apply<T, true>(values, job_.sample, channel, positions);
+        ChannelVector<T> rounded[kRows];
+#pragma unroll
+        for (int row = 0; row < kRows; ++row) {
+          rounded[row] = ChannelVector<T>::Round(values[row]);
+        }
+        if (exists) Store(rounded, channel, positions);
+        if (has_statistics) SumOverRows(rounded, positions, set, column);
+      }
+    }
+    if (has_statistics) StoreStatistics(first_column, columns);
+  }
+
+ private:
+  static constexpr SumShape kShape = {kFragments, kColumns};
+  static constexpr int kSets = kShape.fragment_sets();
+  // Of a set, in one lane.
+  static constexpr int kRows = 2 * kFragments / kSets;
+  static constexpr int kChunkColumns = 32;
+  static constexpr int kChunks = kColumns / kChunkColumns;
+  using Values = float[kRows][kStepChannels];
+
+  static __device__ __forceinline__ int lane() {
+    return threadIdx.x % kWarpSize;
+  }
+  static __device__ __forceinline__ int warp() {
+    return threadIdx.x / kWarpSize % kWarpsInGroup;
+  }
+
+  // Registers have no index that can vary, so it searches for the chunk.
+  template <int kBegin = 0, int kEnd = kSets* kChunks>
+  static __device__ __forceinline__ void Take(const Sums& sums, int index,
+                                              const ChannelVector<float>& bias,
+                                              Values& values) {
+    if constexpr (kEnd - kBegin > 1) {
+      constexpr int kMiddle = (kBegin + kEnd) / 2;
+      if (index < kMiddle) {
+        Take<kBegin, kMiddle>(sums, index, bias, values);
+      } else {
+        Take<kMiddle, kEnd>(sums, index, bias, values);
+      }
+    } else {
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+#pragma unroll
+        for (int c = 0; c < kStepChannels; ++c) {
+          values[row][c] =
+              sums[kBegin / kChunks * 2 + row / 2]
+                  [kBegin % kChunks * 16 + c / 2 * 4 + row % 2 * 2 + c % 2] +
+              bias[c];
+          // Or the branches become moves, and one addition follows them.
+          Pin(values[row][c]);
+        }
+      }
+    }
+  }
+
+  // The positions in the target of this lane's rows, or -1.
+  __device__ __forceinline__ void Locate(int set, int phase,
+                                         int (&positions)[kRows]) const {
+    const auto& [d, h, w] = task_.axes;
+    const auto [outer_phase, x_phase] = w.phases.Divide(phase);
+    const auto [z_phase, y_phase] = h.phases.Divide(outer_phase);
+    const int first_fragment =
+        (task_.cooperative ? warpgroup_ * kFragments : 0) + 2 * set;
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const int* const corner =
+          task_.fragment_corners[first_fragment + row / 2];
+      const int line = 2 * warp() + row % 2;
+      const auto target = [&](int a, int offset, int own_phase) {
+        const Task::Axis& axis = task_.axes[a];
+        return (job_.first[a] + corner[a] + offset) * axis.phases.value() +
+               own_phase - axis.shift;
+      };
+      const int z = target(0, 0, z_phase);
+      const int y = target(1, task_.is_line ? 0 : line, y_phase);
+      const int x = target(
+          2, lane() / 4 + (task_.is_line ? kFragmentSide * line : 0), x_phase);
+      const bool inside =
+          InRange(z, d.target) && InRange(y, h.target) && InRange(x, w.target);
+      positions[row] =
+          inside ? ((job_.sample * d.target + z) * h.target + y) * w.target + x
+                 : -1;
+    }
+  }
+
+  __device__ __forceinline__ void Store(
+      const ChannelVector<T> (&rounded)[kRows], int channel,
+      const int (&positions)[kRows]) const {
+    T* const out = static_cast<T*>(task_.out) + channel;
+    if (task_.channels % kStepChannels == 0) {
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        uint32_t words[4];
+        memcpy(words, &rounded[row], sizeof(words));
+        StoreWordsIf(positions[row] >= 0,
+                     out + int64_t{positions[row]} * task_.channels, words);
+      }
+      return;
+    }
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      T* const to = out + int64_t{positions[row]} * task_.channels;
+#pragma unroll
+      for (int c = 0; c < kStepChannels; ++c) {
+        if (positions[row] >= 0 && channel + c < task_.channels) {
+          to[c] = rounded[row][c];
+        }
+      }
+    }
+  }
+
+  __device__ __forceinline__ float* SharedSums(int line) const {
+    return reinterpret_cast<float*>(SharedPointer(statistics_)) +
+           line * 2 * kColumns;
+  }
+
+  // Two lanes each keep one half of their kCount sums, and add the other's.
+  template <int kCount>
+  static __device__ __forceinline__ void Fold(
+      float (&sums)[2 * kStepChannels]) {
+    const bool upper = (lane() & kCount) != 0;
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i) {
+      const float low = sums[i];
+      const float high = sums[i + kCount / 2];
+      sums[i] = (upper ? high : low) +
+                __shfl_xor_sync(kAllLanes, upper ? low : high, kCount);
+    }
+  }
+
+  __device__ __forceinline__ void SumOverRows(
+      const ChannelVector<T> (&rounded)[kRows], const int (&positions)[kRows],
+      int set, int column) const {
+    float sums[2 * kStepChannels] = {};
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      if (positions[row] < 0) continue;
+#pragma unroll
+      for (int c = 0; c < kStepChannels; ++c) {
+        const float value = rounded[row][c];
+        sums[2 * c] += value;
+        sums[2 * c + 1] += value * value;
+      }
+    }
+    Fold<16>(sums);
+    Fold<8>(sums);
+    Fold<4>(sums);
+    reinterpret_cast<float2*>(
+        SharedSums(set * kWarpsInGroup + warp()))[column + lane() / 4] = {
+        sums[0], sums[1]};
+  }
+
+  __device__ __forceinline__ void StoreStatistics(int first_column,
+                                                  int columns) const {
+    SyncWarpgroup(warpgroup_);
+    const int64_t row =
+        task_.cooperative ? 2 * job_.tile + warpgroup_ : job_.tile;
+    float* const to =
+        task_.partial_statistics + 2 * (row * task_.columns + first_column);
+#pragma unroll 1
+    for (int i = threadIdx.x % kWarpgroupSize; i < 2 * columns;
+         i += kWarpgroupSize) {
+      float sum = 0;
+#pragma unroll
+      for (int line = 0; line < kSets * kWarpsInGroup; ++line) {
+        sum += SharedSums(line)[i];
+      }
+      to[i] = sum;
+    }
+  }
+
+  const Task& task_;
+  const Job& job_;
+  int warpgroup_;
+  uint32_t statistics_;
+};
+
+}  // namespace portafilter::halo
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_EPILOGUE_H_

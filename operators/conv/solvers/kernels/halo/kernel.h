@@ -1,0 +1,177 @@
+// A block is four warpgroups: one loads, one transforms, and two multiply.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_KERNEL_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_KERNEL_H_
+
+#include <utility>
+
+#include "operators/conv/solvers/kernels/halo/epilogue.h"
+#include "operators/conv/solvers/kernels/halo/kernels.h"
+#include "operators/conv/solvers/kernels/halo/loaders.h"
+#include "operators/conv/solvers/kernels/halo/prologue.h"
+
+namespace portafilter::halo {
+
+template <typename T, int kFragments, int kColumns>
+class Multiplier {
+ public:
+  __device__ __forceinline__ Multiplier(const Task& task,
+                                        const SharedLayout& shared,
+                                        int warpgroup)
+      : task_(task),
+        shared_(shared),
+        warpgroup_(warpgroup),
+        inputs_(shared.inputs()),
+        weights_(shared.weights()) {}
+
+  __device__ __forceinline__ void Run() {
+    int count = 0;
+    for (int index = blockIdx.x; index < task_.jobs;
+         index += gridDim.x, ++count) {
+      const int boxes = Job(task_, index).BoxCount(task_);
+      if (!task_.cooperative && count % 2 != warpgroup_) {
+        inputs_.Skip(boxes * task_.block_count);
+        weights_.Skip(boxes * task_.weight_stages_of_box);
+        continue;
+      }
+      Sums sums = {};
+      PinAll(sums);
+      // Turns keep the tensor cores busy during the other's epilogue, and a
+      // warpgroup from being a whole lap ahead in a ring.
+      if (!task_.cooperative && count > 0) {
+        WaitForPhase(shared_.turn(warpgroup_), (count - 1) / 2 % 2);
+      }
+      if (task_.resident) weights_.Rewind();
+      Multiply(boxes, sums);
+      TileEpilogue<T, kFragments, kColumns>(task_, Job(task_, index), shared_,
+                                            warpgroup_)
+          .Run(sums);
+    }
+  }
+
+ private:
+  using Sums = float[kFragments][kColumns / 2];
+  static constexpr int kVectorsBytes =
+      16 * kColumns;  // Eight channels' weights.
+
+  static __device__ __forceinline__ void PinAll(Sums& sums) {
+#pragma unroll
+    for (auto& fragment : sums) {
+#pragma unroll
+      for (float& sum : fragment) Pin(sum);
+    }
+  }
+
+  // Stages are released once the products that read them have finished.
+  __device__ __forceinline__ void ReleaseSpent() {
+    ArriveIf(LeadsWarp() && spent_input_ != 0, spent_input_);
+    ArriveIf(LeadsWarp() && spent_weights_ != 0, spent_weights_);
+    spent_input_ = spent_weights_ = 0;
+  }
+
+  __device__ __forceinline__ void Step(uint64_t rows, uint64_t columns,
+                                       const int (&fragments)[kFragments],
+                                       Sums& sums) {
+    BeginProducts();
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+#pragma unroll
+      for (int m = 0; m < kFragments; ++m) {
+        WarpgroupMma<T>(sums[m], Advanced(rows, fragments[m] + 2 * half),
+                        Advanced(columns, half * 2 * kVectorsBytes / 16));
+      }
+    }
+    CommitProducts();
+    WaitForProducts<1>();
+  }
+
+  __device__ __forceinline__ void Multiply(int boxes, Sums& sums) {
+    const Event ready = task_.before.empty() ? kLoaded : kTransformed;
+    const int line_bytes =
+        (task_.is_line ? kFragmentSide : task_.axes[2].box.value()) *
+        task_.row_bytes;
+    int fragments[kFragments];
+#pragma unroll
+    for (int m = 0; m < kFragments; ++m) {
+      fragments[m] =
+          task_.fragment_offsets[(task_.cooperative ? warpgroup_ * kFragments
+                                                    : 0) +
+                                 m];
+    }
+    int block = 0;
+#pragma unroll 1
+    for (int left = boxes * task_.block_count; left > 0; --left) {
+      const int log_steps = task_.blocks[block].log_steps;
+      const int steps = task_.box_taps << log_steps;
+      const uint64_t rows =
+          SwizzledRows(inputs_.stage(), task_.row_bytes, line_bytes);
+      int offset = 0;
+      inputs_.WaitUntil(ready);
+#pragma unroll 1
+      for (int step = 0; step < steps;) {
+        const int end = std::min(step + task_.stage_steps, steps);
+        uint64_t columns = HalvedOperand(weights_.stage(), kVectorsBytes);
+        weights_.WaitUntil(kLoaded);
+#pragma unroll 1
+        do {
+          const uint64_t own_rows = Advanced(rows, offset);
+          offset = task_.step_offsets[log_steps][step + 1];
+          Step(own_rows, columns, fragments, sums);
+          ReleaseSpent();
+          columns = Advanced(columns, 4 * kVectorsBytes / 16);
+        } while (++step < end);
+        if (!task_.resident) spent_weights_ = weights_.barrier(kSpent);
+        weights_.Advance();
+      }
+      spent_input_ = inputs_.barrier(kSpent);
+      inputs_.Advance();
+      if (++block == task_.block_count) block = 0;
+    }
+    ArriveIf(LeadsWarp() && !task_.cooperative, shared_.turn(1 - warpgroup_));
+    WaitForProducts<0>();
+    PinAll(sums);
+    ReleaseSpent();
+  }
+
+  const Task& task_;
+  const SharedLayout& shared_;
+  int warpgroup_;
+  Ring inputs_, weights_;
+  uint32_t spent_input_ = 0;  // Barriers, or none.
+  uint32_t spent_weights_ = 0;
+};
+
+template <typename T, int kFragments, int kColumns>
+__global__ void __launch_bounds__(kThreads, 1)
+    HaloKernel(const __grid_constant__ Task task) {
+  LetLaterKernelStart();
+  const SharedLayout shared(task);
+  // The shuffle shows the compiler that all lanes take the same branches.
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
+  const int warpgroup = warp / kWarpsInGroup;
+  WaitForEarlierKernel();
+  if (warpgroup == 0) {
+    LowerRegisterLimit<32>();
+    if (warp == 0) LoadBoxes<T>(task, shared.inputs());
+    if (warp == 1) LoadWeights(task, shared.weights());
+  } else if (warpgroup == 1) {
+    LowerRegisterLimit<80>();
+    if (!task.before.empty()) TransformBoxes<T>(task, shared.inputs());
+  } else {
+    RaiseRegisterLimit<200>();
+    Multiplier<T, kFragments, kColumns>(task, shared, warpgroup - 2).Run();
+  }
+}
+
+template <typename T>
+Kernel KernelFor(int shape_index) {
+  return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    const Kernel kernels[] = {HaloKernel<T, kSumShapes[kIndex].fragments,
+                                         kSumShapes[kIndex].columns>...};
+    return kernels[shape_index];
+  }
+  (std::make_index_sequence<kSumShapes.size()>());
+}
+
+}  // namespace portafilter::halo
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_KERNEL_H_

@@ -1,0 +1,97 @@
+#include "operators/conv/solvers/kernels/halo/layer.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "operators/conv/solvers/common/phases.h"
+
+namespace portafilter::halo {
+namespace {
+
+constexpr int kVectorChannels = 8;
+
+Status CheckSizes(const ConvGeometry& g) {
+  constexpr int64_t kMost = int64_t{1} << 28;
+  constexpr int64_t kMostStride = 16;
+  constexpr int64_t kMostFilters = 1 << 16;
+  if (std::max(g.w_size(),
+               g.batch * std::max(g.x_positions(), g.y_positions())) > kMost ||
+      std::max(g.channels, g.filters) > kMostFilters) {
+    return Unsupported(
+        "it has over 2^28 positions or weights, or 2^16 channels");
+  }
+  for (const ConvAxis& axis : g.axes) {
+    if (axis.stride > kMostStride ||
+        std::max({std::abs(axis.pad), axis.reach(), axis.out * axis.stride}) >
+            kMost) {
+      return Unsupported("a stride is over 16, or a window spans over 2^28");
+    }
+  }
+  return OkStatus();
+}
+
+Status CheckChannels(const ConvProblem& problem) {
+  for (const InputPart& part : problem.input_parts()) {
+    if (part.channels % kVectorChannels != 0 ||
+        problem.alignment != kMaxAlignment) {
+      return Unsupported("the input's channels are not whole, aligned vectors");
+    }
+  }
+  if (problem.layout(problem.writes).channels % kVectorChannels != 0 &&
+      (problem.residual || HasSteps(problem.after) || problem.statistics)) {
+    return Unsupported("it fuses so much only into whole vectors of channels");
+  }
+  return OkStatus();
+}
+
+Layer::Axis Forwards(const ConvAxis& axis) {
+  return {.source = static_cast<int>(axis.in),
+          .target = static_cast<int>(axis.out),
+          .taps = static_cast<int>(axis.kernel),
+          .stride = static_cast<int>(axis.stride),
+          .dilation = static_cast<int>(axis.dilation),
+          .pad = static_cast<int>(axis.pad)};
+}
+
+Layer::Axis Backwards(const ConvAxis& axis) {
+  const auto phases = StridePhases::OfPaddedAxis(axis);
+  return {.source = static_cast<int>(axis.out),
+          .target = static_cast<int>(axis.in),
+          .taps = phases.taps(),
+          .dilation = phases.count == 1 ? phases.dilation : 1,
+          .pad = -phases.first,
+          .phases = phases.count,
+          .shift = phases.shift};
+}
+
+}  // namespace
+
+StatusOr<Layer> Layer::Of(const ConvProblem& problem) {
+  const ConvGeometry& g = problem.geometry;
+  if (!problem.has_data_pass() || problem.order != Order::kNhwc ||
+      SizeOf(problem.type) != 2 || g.groups != 1) {
+    return Unsupported("it takes an NHWC data pass in 16 bits with one group");
+  }
+  PF_RETURN_IF_ERROR(CheckSizes(g));
+  PF_RETURN_IF_ERROR(CheckChannels(problem));
+  const auto channels =
+      static_cast<int>(problem.layout(problem.writes).channels);
+  Layer layer = {.samples = static_cast<int>(g.batch),
+                 .parts = problem.input_parts(),
+                 .channels = channels,
+                 .phase_columns = RoundUp(channels, kVectorChannels)};
+  if (!g.is_pointwise()) {
+    std::ranges::transform(g.axes, layer.axes.begin(),
+                           problem.fprop() ? Forwards : Backwards);
+    return layer;
+  }
+  if (!problem.statistics && !DependsOnSample(problem.before) &&
+      !DependsOnSample(problem.after)) {
+    layer.samples = 1;
+  }
+  layer.axes[2].source = layer.axes[2].target =
+      static_cast<int>(g.batch / layer.samples * g.x_positions());
+  return layer;
+}
+
+}  // namespace portafilter::halo

@@ -1,0 +1,18 @@
+// From a tiling to its kernels.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_PLAN_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_PLAN_H_
+
+#include "operators/conv/solver.h"
+#include "operators/conv/solvers/kernels/halo/tiling.h"
+
+namespace portafilter::halo {
+
+// Whether this build has the kernels.
+Status CheckBuilt();
+
+StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Layer& layer,
+                            const Tiling& tiling);
+
+}  // namespace portafilter::halo
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_PLAN_H_

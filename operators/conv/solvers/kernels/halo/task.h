@@ -1,0 +1,151 @@
+// The kernel's parameter, and the jobs that it is cut into.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_TASK_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_TASK_H_
+
+#include "core/cuda/divisor.h"
+#include "core/cuda/tensor_map.h"
+#include "operators/conv/solvers/common/indexing.h"
+#include "operators/conv/solvers/common/vector_steps.h"
+#include "operators/conv/solvers/kernels/halo/tiling.h"
+
+namespace portafilter::halo {
+
+struct RingShape {
+  int first;  // From the start of the stages in shared memory.
+  int stage_bytes;
+  Divisor stages;
+};
+
+struct Task {
+  // As in Layer and Tiling.
+  struct Axis {
+    int source, target, stride, pad, shift;
+    int tile, boxes;
+    Divisor tiles, dilation, phases, box;
+  };
+
+  // The channels of one box.
+  struct Block {
+    uint8_t part;
+    uint8_t log_steps;  // For each tap.
+    uint16_t channel;   // In that part.
+  };
+
+  struct Part {
+    int first_channel, channels;
+  };
+
+  TensorMap maps[1 + kMostJoined];
+  Part parts[1 + kMostJoined];
+  Axis axes[3];
+  Divisor column_tiles, phase_columns;
+  int jobs, columns, tile_columns, channels;
+  bool cooperative, resident, is_line, follows_phase;
+
+  int row_bytes, box_pixels, box_pieces, box_taps, box_steps;
+  int block_count;
+  Block blocks[kMostBlocks];
+  // Where a step and a fragment start within a box, in units of 16 bytes. The
+  // steps are by a block's log_steps, with room for one that is read ahead.
+  int step_offsets[2][2 * kMostTaps + 1];
+  int fragment_offsets[kMostFragments];
+  int fragment_corners[kMostFragments][3];  // In the tile.
+
+  RingShape inputs, weights;
+  int stage_steps;
+  int weight_stages_of_box;  // Over all blocks.
+  int statistics_start, barriers_start;
+
+  // By column tile, box, block and step.
+  const std::byte* packed_weights;
+  const float* bias;  // By column. Zeros if there is none.
+  VectorSteps before, after;
+  void* out;
+  float* partial_statistics;
+};
+
+// One tile and column tile.
+struct Job {
+  __device__ __forceinline__ Job(const Task& task, int index) {
+    const auto [tile_index, column] = task.column_tiles.Divide(index);
+    tile = tile_index;
+    column_tile = column;
+    int phase = task.phase_columns.Quotient(column_tile * task.tile_columns);
+    sample = tile;
+#pragma unroll
+    for (int a = 2; a >= 0; --a) {
+      const Task::Axis& axis = task.axes[a];
+      const auto [outer, place] = axis.tiles.Divide(sample);
+      const auto [outer_phase, own_phase] = axis.phases.Divide(phase);
+      sample = outer;
+      phase = outer_phase;
+      // An early phase of output 0 lies before the target.
+      first[a] = place * axis.tile +
+                 (task.follows_phase && own_phase < axis.shift ? 1 : 0);
+    }
+  }
+
+  // Of the first box, in the source.
+  __device__ __forceinline__ int Origin(const Task& task, int a) const {
+    return first[a] * task.axes[a].stride - task.axes[a].pad;
+  }
+
+  struct Range {
+    int begin, end;
+  };
+
+  // The boxes that meet the source.
+  __device__ __forceinline__ Range Boxes(const Task& task, int a) const {
+    const Task::Axis& axis = task.axes[a];
+    if (axis.boxes == 1) return {0, 1};
+    const auto reaching = [&](int distance) {
+      return std::min(axis.boxes,
+                      axis.dilation.Quotient(std::max(distance, 0) +
+                                             axis.dilation.value() - 1));
+    };
+    const int origin = Origin(task, a);
+    return {reaching(-origin - (axis.tile - 1) * axis.stride),
+            reaching(axis.source - origin)};
+  }
+
+  __device__ __forceinline__ int BoxCount(const Task& task) const {
+    int count = 1;
+#pragma unroll
+    for (int a = 0; a < 3; ++a) {
+      const Range range = Boxes(task, a);
+      count *= range.end - range.begin;
+    }
+    return count;
+  }
+
+  // Calls visit(its index, its corner in the source) for each of those boxes.
+  template <typename Visit>
+  __device__ __forceinline__ void ForEachBox(const Task& task,
+                                             const Visit& visit) const {
+    const auto for_each = [&](int a, int outer, const auto& body) {
+      const Range range = Boxes(task, a);
+#pragma unroll 1
+      for (int i = range.begin; i < range.end; ++i) {
+        body(outer * task.axes[a].boxes + i,
+             Origin(task, a) + i * task.axes[a].dilation.value());
+      }
+    };
+    for_each(0, 0, [&](int plane, int z) {
+      for_each(1, plane, [&](int row, int y) {
+        for_each(2, row, [&](int index, int x) {
+          const int corner[3] = {z, y, x};
+          visit(index, corner);
+        });
+      });
+    });
+  }
+
+  int tile;  // Counted through the batch.
+  int column_tile;
+  int sample;
+  int first[3];  // Output.
+};
+
+}  // namespace portafilter::halo
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_TASK_H_

@@ -1,0 +1,119 @@
+// How a layer is cut into tiles, and shared memory into stages.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_TILING_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_TILING_H_
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "operators/conv/solver.h"
+#include "operators/conv/solvers/kernels/halo/layer.h"
+
+namespace portafilter::halo {
+
+// A fragment is the 64 outputs of one wgmma: 8 by 8, or 64 of a line.
+inline constexpr int kFragmentRows = 64;
+inline constexpr int kFragmentSide = 8;
+inline constexpr int kMostFragments = 8;
+// A step multiplies one tap of that many channels.
+inline constexpr int kStepDepth = 32;
+inline constexpr int kMostBoxBytes = 64 << 10;
+inline constexpr int kMostBlocks = 128;
+inline constexpr int kMostTaps = 64;  // That one box serves.
+inline constexpr int kMostInputStages = 8;
+inline constexpr int kMostWeightStages = 24;
+inline constexpr int kStageAlignment = 1024;
+inline constexpr int kBarrierBytes = 1024;
+
+// What one warpgroup sums. There is a kernel for each. A wgmma of 256 columns
+// would need more registers than a block of four warpgroups starts with.
+struct SumShape {
+  int fragments;
+  int columns;
+
+  // The epilogue takes two fragments at a time.
+  constexpr int fragment_sets() const { return (fragments + 1) / 2; }
+  // For each warp and set, two floats for each column.
+  constexpr int statistics_bytes() const {
+    return 4 * fragment_sets() * columns * 8;
+  }
+};
+inline constexpr auto kSumShapes = std::to_array<SumShape>(
+    {{4, 32}, {4, 64}, {2, 64}, {2, 96}, {2, 128}, {1, 192}});
+
+struct Tiling {
+  // Tuning files store it.
+  std::string Name() const;
+
+  const SumShape& shape() const { return kSumShapes[shape_index]; }
+  int warpgroups() const { return cooperative ? 2 : 1; }  // On one tile.
+  int box_pixels() const { return box[0] * box[1] * box[2]; }
+  int row_bytes() const { return 2 * block_channels; }
+  int step_bytes() const { return 2 * kStepDepth * shape().columns; }
+  int input_stage_bytes() const {
+    return RoundUp(box_pixels() * row_bytes(), kStageAlignment);
+  }
+  int weight_stage_bytes() const { return stage_steps * step_bytes(); }
+  int shared_bytes() const {
+    return kStageAlignment + kBarrierBytes + statistics_bytes +
+           input_stages * input_stage_bytes() +
+           weight_stages * weight_stage_bytes();
+  }
+
+  // The choices.
+  int shape_index;
+  // Whether both warpgroups share each tile. Otherwise they take turns.
+  bool cooperative;
+  int block_channels;            // Of a box: 32 or 64.
+  std::array<int, 3> fragments;  // Of a tile.
+  // On that many of the outer axes, each tap has a box of its own.
+  int split_axes;
+
+  // What follows from them.
+  bool is_line = false;
+  // Whether each column tile lies in one phase, so that it can start at its own
+  // first output.
+  bool follows_phase = false;
+  std::array<int, 3> tile = {};   // In outputs.
+  std::array<int, 3> tiles = {};  // Of a sample.
+  std::array<int, 3> box = {};    // In pixels.
+  std::array<int, 3> boxes = {};  // For one tile and block of channels.
+  int box_pieces = 1;             // A long line takes several copies.
+  int box_taps = 0;
+  int blocks = 0;
+  int box_steps = 0;  // Over all blocks.
+  int column_tiles = 0;
+  int jobs = 0;
+  int grid = 0;
+  int statistics_bytes = 0;
+  // Whether a column tile's weights stay in shared memory.
+  bool resident = false;
+  int stage_steps = 0;
+  int input_stages = 0;
+  int weight_stages = 0;
+  double clocks = 0;  // An estimate.
+};
+
+// The quickest first, and none that differs from a quicker one only in its
+// tile's form.
+std::vector<Tiling> RankTilings(const ConvRequest& request, const Layer& layer);
+
+// The estimate, for a tiling that has all else.
+double EstimateClocks(const ConvRequest& request, const Layer& layer,
+                      const Tiling& tiling);
+
+// Calls visit(part, first channel in it, steps for each tap) for each block.
+template <typename Visit>
+void ForEachBlock(const Layer& layer, int block_channels, const Visit& visit) {
+  for (int part = 0; part < std::ssize(layer.parts); ++part) {
+    const auto channels = static_cast<int>(layer.parts[part].channels);
+    for (int first = 0; first < channels; first += block_channels) {
+      visit(part, first,
+            CeilDiv(std::min(channels - first, block_channels), kStepDepth));
+    }
+  }
+}
+
+}  // namespace portafilter::halo
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_TILING_H_
