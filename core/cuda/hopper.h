@@ -73,6 +73,10 @@ template <int kCount>
 __device__ __forceinline__ void StoreWordsIf(bool wanted, void* to,
                                              const uint32_t (&words)[kCount]);
 
+// Likewise 4 words to shared memory.
+__device__ inline void StoreSharedIf(bool wanted, uint32_t to,
+                                     const uint32_t (&words)[4]);
+
 // As RoundToTf32 but for ties, in one instruction.
 __device__ inline uint32_t RoundToEvenTf32(float value);
 
@@ -331,6 +335,17 @@ __device__ __forceinline__ void StoreWordsIf(bool wanted, void* to,
 }
 
 #undef PF_STORE_IF
+
+__device__ inline void StoreSharedIf(bool wanted, uint32_t to,
+                                     const uint32_t (&w)[4]) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; "
+      "@p st.shared.v4.b32 [%1], {%2, %3, %4, %5}; }"
+      :
+      : "r"(static_cast<int>(wanted)), "r"(to), "r"(w[0]), "r"(w[1]), "r"(w[2]),
+        "r"(w[3])
+      : "memory");
+}
 
 __device__ inline uint32_t RoundToEvenTf32(float value) {
   uint32_t result;

@@ -38,6 +38,9 @@ struct alignas(64) TensorMap {
 inline Status EncodeTensorMap(const void* data, const BoxShape& shape,
                               TensorMap& map);
 
+// Has it ready for the first copy.
+__device__ inline void PrefetchTensorMap(const TensorMap& map);
+
 // Starts copying the box with that corner, which has that many bytes. What lies
 // outside the tensor arrives as zeros. The barrier serves as for CopyBulk.
 __device__ inline void CopyBox(uint32_t to, const TensorMap& map,
@@ -90,6 +93,10 @@ __device__ inline void CopyBox(uint32_t to, const TensorMap& map,
       : "r"(to), "l"(&map), "r"(bytes), "r"(barrier), "r"(corner[0]),
         "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4])
       : "memory");
+}
+
+__device__ inline void PrefetchTensorMap(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
 #endif  // __CUDACC__

@@ -46,7 +46,8 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"few_channels_data", 11.8, 1.09, 4.13, 0},               // 0.94 to 1.06
     {"few_channels_dw", 18.1, 0.9, 10.3, 0},                  // 0.81 to 1.16
     {"few_channels_thinning", 21.8, 1.55, 4.12, 0},           // 0.93 to 1.09
-    {"folding_copy", 6.38, 1.22, 0, 0},                       // 0.79 to 1.19
+    {"few_rows", 4, 1, 2, 0.3},
+    {"folding_copy", 6.38, 1.22, 0, 0},  // 0.79 to 1.19
     {"halo", 5, 1.1, 1.05, 0},
     {"narrow_groups_backward", 13.1, 2.49, 3.09, 0.0273},      // 0.95 to 1.05
     {"narrow_groups_backward_nchw", 10.2, 2.35, 3.66, 0.105},  // 0.99 to 1.01

@@ -16,6 +16,7 @@ from variations import vary
 
 VARIATIONS = 5
 NETWORK_LAYERS = 120
+GATE_LAYERS = 30
 
 
 def varied_layer(layer: Layer, rng: random.Random) -> Layer:
@@ -48,6 +49,23 @@ def network_layer(rng: random.Random) -> Layer:
         dilation=1,
         group=group,
         bias=1,
+    )
+
+
+def gate_layer(rng: random.Random) -> Layer:
+    """As squeeze-and-excite has them."""
+    wide = rng.choice([32, 72, 240, 672, 1152])
+    c_in, c_out = rng.sample([wide, wide // rng.choice([4, 8])], 2)
+    return replace(
+        network_layer(rng),
+        order="NHWC",
+        c_in=c_in,
+        c_out=c_out,
+        size=[1, 1],
+        kernel=[1, 1],
+        stride=1,
+        pad=0,
+        group=1,
     )
 
 
@@ -86,6 +104,7 @@ def main() -> None:
         varied_layer(one, rng) for one in read_layers(options.layers) * VARIATIONS
     ]
     layers += [network_layer(rng) for _ in range(NETWORK_LAYERS)]
+    layers += [gate_layer(rng) for _ in range(GATE_LAYERS)]
     rng.shuffle(layers)
     for layer in layers:
         problems = list(problems_of(layer))
@@ -93,6 +112,8 @@ def main() -> None:
         problems += [
             f"{problem} after=scale" for problem in problems[:1] if rng.random() < 0.1
         ]
+        if layer.order == "NHWC" and problems:
+            problems.append(f"{problems[1]} before=sample_scale+silu")
         for problem in problems:
             print(problem)
 

@@ -5,6 +5,7 @@
 #include "operators/conv/solvers/kernels/depthwise_planar/solvers.h"
 #include "operators/conv/solvers/kernels/direct.h"
 #include "operators/conv/solvers/kernels/few_channels/few_channels.h"
+#include "operators/conv/solvers/kernels/few_rows/few_rows.h"
 #include "operators/conv/solvers/kernels/halo/halo.h"
 #include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/kernels/patches/patches.h"
@@ -36,6 +37,7 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &NarrowGroupsSolver(),
       &FewChannelsSolver(),
       &ThinPointwiseSolver(),
+      &FewRowsSolver(),
       &HaloSolver(),
       &WarpgroupSolver(),
       &PatchesSolver(),

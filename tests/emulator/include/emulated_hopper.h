@@ -157,6 +157,11 @@ void StoreWordsIf(bool wanted, void* to, const uint32_t (&words)[kCount]) {
   std::memcpy(to, words, sizeof(words));
 }
 
+inline void StoreSharedIf(bool wanted, uint32_t to,
+                          const uint32_t (&words)[4]) {
+  StoreWordsIf(wanted, SharedPointer(to), words);
+}
+
 inline uint32_t RoundToEvenTf32(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return std::isfinite(value) ? (bits + 0xfff + (bits >> 13 & 1)) & 0xffffe000U

@@ -36,6 +36,8 @@ inline Status EncodeTensorMap(const void* data, const BoxShape& shape,
   return OkStatus();
 }
 
+inline void PrefetchTensorMap(const TensorMap& /*map*/) {}
+
 inline void CopyBox(uint32_t to, const TensorMap& map, const int (&corner)[5],
                     int bytes, uint32_t /*barrier*/) {
   const auto& [data, shape] =

@@ -43,3 +43,23 @@ def problems(capfd):
     portafilter.set_log_verbosity(1)
     yield read
     portafilter.set_log_verbosity(0)
+
+
+@pytest.fixture
+def inference():
+    import torch
+
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def inductor(request, monkeypatch):
+    """Unless a test asks for it, the rest runs eagerly, which starts far sooner."""
+    from portafilter.torch._compile import backend
+
+    wanted = getattr(request, "param", False)
+    if not wanted:
+        monkeypatch.setattr(backend, "_with_inductor", lambda module, inputs: module)
+    return wanted

@@ -1,57 +1,20 @@
 import copy
 import gc
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from compiling import MARKS, image, lively, ours, passes
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parametrizations
 from torch.testing import assert_close
 
 import portafilter.torch as pf
-from portafilter.torch._compile import backend, region, sessions
+from portafilter.torch._compile import progress, region, replay, sessions
 
-pytestmark = [
-    pytest.mark.filterwarnings("error:PyTorch runs a part"),
-    pytest.mark.filterwarnings("error:portafilter leaves"),
-]
-
-
-@pytest.fixture(autouse=True)
-def inference():
-    torch.compiler.reset()
-    with torch.no_grad():
-        yield
-
-
-@pytest.fixture(autouse=True)
-def inductor(request, monkeypatch):
-    """Unless a test asks for it, the rest runs eagerly, which starts far sooner."""
-    wanted = getattr(request, "param", False)
-    if not wanted:
-        monkeypatch.setattr(backend, "_with_inductor", lambda module, inputs: module)
-    return wanted
-
-
-def ours(model, freeze=False):
-    return pf.compile(model, freeze, cpu=True)
-
-
-def lively(model, device, dtype=torch.float64):
-    """Fresh batch norms do next to nothing."""
-    for name, tensor in model.state_dict().items():
-        if tensor.ndim == 1:
-            tensor.uniform_(0.5, 1.5) if "var" in name else tensor.normal_()
-    return model.to(device, dtype).eval()
-
-
-def image(device, *shape, dtype=torch.float64):
-    return torch.randn(shape or (2, 4, 8, 8), device=device, dtype=dtype)
-
-
-def passes(lines):
-    return [line.split(" ")[0] for line in lines]
+pytestmark = MARKS
 
 
 class Block(nn.Module):
@@ -117,7 +80,7 @@ def test_freezing_folds_the_norms_and_fuses_what_follows(device, problems):
         (nn.Hardswish(), "+hardswish"),
         (nn.GELU("tanh"), "+gelu_tanh"),
         (nn.Tanh(), "+tanh"),
-        (nn.BatchNorm2d(4, affine=False), ""),
+        (nn.Sequential(nn.BatchNorm2d(4, affine=False), nn.ReLU()), "+relu"),
         (nn.BatchNorm2d(4, track_running_stats=False), ""),
         (nn.AvgPool2d(3, 2, 1), ""),
         (nn.AvgPool2d(3, 2, 1, count_include_pad=False), ""),
@@ -135,7 +98,9 @@ def test_what_follows_a_convolution(device, problems, after, fused):
     conv, x = lively(nn.Conv2d(4, 4, 1), device), 4 * image(device)
     if isinstance(after, nn.Module):
         after = lively(copy.deepcopy(after), device)
-    assert_close(ours(lambda x: after(conv(x)), freeze=True)(x), after(conv(x)))
+    model = nn.Sequential(conv, after) if isinstance(after, nn.Module) else None
+    compiled = ours(model or (lambda x: after(conv(x))), freeze=True)
+    assert_close(compiled(x), after(conv(x)))
     assert passes(problems()) == ["fprop+bias" + fused]
 
 
@@ -280,7 +245,7 @@ def test_the_report_says_what_was_taken_and_left(device):
     assert 0 < frozen.difference < 1e-6
     assert frozen.milliseconds > 0 and frozen.eager_milliseconds > 0
     text = str(pf.report(model, x, cpu=True))
-    assert "2  Conv\n" in text and "it is folded only with freeze=True" in text
+    assert "2  Conv\n" in text and "relu: it does not fuse" in text
 
 
 def test_follows_the_switches(gpu, problems, monkeypatch):
@@ -319,6 +284,58 @@ def test_follows_the_stream_and_can_be_captured(gpu):
     x.normal_()
     graph.replay()
     assert_close(y, model(x))
+
+
+def test_a_long_search_shows_progress(monkeypatch, caplog):
+    monkeypatch.setattr(progress, "INTERVAL_SECONDS", 0.01)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    run = sessions._Session.run
+    monkeypatch.setattr(
+        sessions._Session, "run", lambda *given: time.sleep(0.1) or run(*given)
+    )
+    compiled, x = ours(lively(Block(), "cpu"), freeze=True), image("cpu")
+    compiled(x)
+    assert "portafilter is tuning" in caplog.text and "2 under way" in caplog.text
+    caplog.clear()
+    compiled(x)
+    assert "tuning" not in caplog.text
+
+
+@pytest.mark.parametrize("inductor", [True], indirect=True)
+def test_a_small_frozen_model_is_replayed(gpu, problems):
+    models = [lively(Mixed(), gpu, torch.float32) for _ in range(2)]
+    compiled = [ours(model, freeze=True) for model in models]
+    images = [image(gpu, dtype=torch.float32) for _ in range(8)]
+    results = [compiled[i % 2](x) for i, x in enumerate(images[:4])]
+    problems()
+    results += [compiled[i % 2](x) for i, x in enumerate(images[4:])]
+    assert problems() == []
+    wanted = [models[i % 2](x) for i, x in enumerate(images)]
+    assert_close(results, wanted, check_stride=True, atol=1e-4, rtol=1e-4)
+
+    models[0].load_state_dict(models[1].state_dict())
+    again = ours(models[0], freeze=True)
+    for _ in range(3):
+        assert_close(again(images[1]), wanted[1], atol=1e-4, rtol=1e-4)
+
+
+def test_replay_leaves_large_random_and_aliasing_graphs(gpu, problems, monkeypatch):
+    model, x = lively(Block(), gpu), image(gpu)
+
+    def is_replayed(function):
+        compiled = ours(function, freeze=True)
+        for _ in range(3):
+            problems()
+            compiled(x)
+        return problems() == []
+
+    assert is_replayed(lambda x: model(x))
+    assert not is_replayed(lambda x: functional.dropout(model(x)))
+    assert not is_replayed(lambda x: (model(x), x[0]))
+    assert not is_replayed(lambda x: (y := model(x), y[0]))
+    assert not is_replayed(lambda x: model(x.mul_(1.5)))
+    monkeypatch.setattr(replay, "MOST_TENSOR_BYTES", x.nbytes - 1)
+    assert not is_replayed(lambda x: model(x))
 
 
 def test_keeps_no_activations_between_calls(gpu):

@@ -22,9 +22,10 @@ TEST_P(FusedConvTest, StepsAndStatisticsByHand) {
     net.Feed("offset", {1, 1}, {-3});
     net.Feed("factor", {2}, {2, 4});
     net.Feed("more", {1, 2, 3}, {1, 1, 1, 2, 2, 2}, type);
-    ASSERT_OK(net.Run(Op("FusedConv", "X,W,b,gain,offset,factor,more", "Y,S",
-                         "kernels=[3] pad=1 before=scale+sample_shift+relu "
-                         "after=scale+add+leaky_relu:0.5")));
+    ASSERT_OK(
+        net.Run(Op("FusedConv", "X,W,b,gain,offset,factor,more", "Y,S",
+                   "kernels=[3] pads=[1:1] before=scale+sample_shift+relu "
+                   "after=scale+add+leaky_relu:0.5")));
     EXPECT_EQ(net.Fetch("Y"), (Values{5, 11, 11, 2, -1, -5}));
     EXPECT_EQ(net.ShapeOf("S"), (Shape{1, 2, 2}));
     EXPECT_EQ(net.Fetch("S"), (Values{27, 267, -4, 30}));

@@ -229,8 +229,8 @@ TEST_F(PolicyTest, Float16ComputeSumsInFloat16OnlyWhenAsked) {
   const double one_rounding = 1.1 * UnitRoundoff(layer.data_type);
   EXPECT_TRUE(LayerIsRight(kGpu, layer, problem, "", one_rounding));
   LogCapture log;
-  EXPECT_FALSE(
-      LayerIsRight(kGpu, layer, problem, "float16_compute=1", one_rounding));
+  EXPECT_FALSE(LayerIsRight(kGpu, layer, problem,
+                            "float16_compute=1 solver=cudnn", one_rounding));
   EXPECT_TRUE(Holds(log.Last(), "cudnn:f16/")) << log.Last();
   EXPECT_TRUE(LayerIsRight(kGpu, layer, problem, "float16_compute=1", 0.05));
 }

@@ -15,6 +15,7 @@
 
 #include "operators/conv/problem.h"
 #include "operators/conv/solvers/common/packed.h"
+#include "operators/conv/solvers/common/quick_activation.h"
 
 namespace portafilter {
 
@@ -72,6 +73,18 @@ __device__ __noinline__ Real ActivateOutOfLine(Activation activation,
   return Activate(activation, value);
 }
 
+template <int N>
+struct FloatValues {
+  float values[N];
+};
+
+template <int N>
+__device__ __noinline__ FloatValues<N> ActivateQuicklyOutOfLine(
+    Activation activation, FloatValues<N> all) {
+  ActivateQuickly(activation, all.values);
+  return all;
+}
+
 // T is the problem's type. A softmax is left to NormalizeOutput.
 class Epilogue {
  public:
@@ -107,7 +120,7 @@ class Epilogue {
 #pragma unroll
       for (int i = 0; i < N; ++i) sums[i] += addends[i];
     }
-    ActivateAll(sums);
+    ActivateAll<T>(sums);
     location.Store(sums, out<T>());
   }
 
@@ -130,13 +143,18 @@ class Epilogue {
   }
 
   // One branch serves all N values.
-  template <typename Real, int N>
+  template <typename T, typename Real, int N>
   __device__ __forceinline__ void ActivateAll(Real (&values)[N]) const {
     if constexpr (N == 1) {
       // A call would cost the caller's other sums their registers.
       values[0] = Activate(activation_, values[0]);
     } else if (IsClamp(activation_)) {
       Clamp(values);
+    } else if constexpr (sizeof(T) == 2 && std::is_same_v<Real, float>) {
+      FloatValues<N> all;
+      memcpy(all.values, values, sizeof(values));
+      all = ActivateQuicklyOutOfLine(activation_, all);
+      memcpy(values, all.values, sizeof(values));
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i) {

@@ -24,6 +24,11 @@ __device__ __forceinline__ float Reciprocal(float x) {
   return x;
 }
 __device__ __forceinline__ float Sine(float x) { return __sinf(x); }
+// Only its first 11 bits are promised.
+__device__ __forceinline__ float RoughTanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 // Keeps NaN.
 __device__ __forceinline__ float PositivePart(float x) {
   asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
@@ -33,6 +38,7 @@ __device__ __forceinline__ float PositivePart(float x) {
 inline float Exp2(float x) { return std::exp2(x); }
 inline float Reciprocal(float x) { return 1 / x; }
 inline float Sine(float x) { return std::sin(x); }
+inline float RoughTanh(float x) { return std::tanh(x); }
 inline float PositivePart(float x) { return x < 0 ? 0 : x; }
 #endif
 

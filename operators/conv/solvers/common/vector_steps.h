@@ -84,11 +84,12 @@ class VectorSteps {
     return list;
   }
 
-  // With the problem's residual and activation too.
+  // With the problem's activation first, and its residual unless that has been
+  // added.
   static VectorSteps AfterBias(const ConvProblem& problem,
-                               const ConvBuffers& buffers) {
+                               const ConvBuffers& buffers, bool has_residual) {
     VectorSteps list(problem, problem.writes);
-    if (problem.residual) {
+    if (problem.residual && !has_residual) {
       list.steps_[list.count_++] = {{ConvStep::kAdd}, false, buffers.residual};
     }
     if (problem.activation != Activation::kIdentity) {
@@ -125,8 +126,26 @@ class VectorSteps {
       } else if (kMayAdd && bound.step.kind == ConvStep::kAdd) {
         Add(static_cast<const T*>(bound.operand) + channel, positions, values);
       } else {
-        ApplyRow<T>(bound, sample, channel, values);
+        ApplyRow<T>(i, sample, channel, values);
       }
+    }
+  }
+
+  // The operand of a step that has rows. Snake has a second.
+  template <typename T>
+  __device__ __forceinline__ void LoadOperand(int step, int sample, int channel,
+                                              float (&operands)[kStepChannels],
+                                              bool second = false) const {
+    const Bound& bound = steps_[step];
+    const int row = bound.step.by_sample() ? sample : (second ? 1 : 0);
+    const int64_t index = int64_t{row} * channels_ + channel;
+    if (bound.is_float32) {
+      ChannelVector<float>::Load(static_cast<const float*>(bound.operand) +
+                                 index)
+          .Widen(operands);
+    } else {
+      ChannelVector<T>::Load(static_cast<const T*>(bound.operand) + index)
+          .Widen(operands);
     }
   }
 
@@ -178,25 +197,11 @@ class VectorSteps {
     }
   }
 
-  template <typename T>
-  __device__ __forceinline__ void LoadRow(
-      const Bound& bound, int row, int channel,
-      float (&operands)[kStepChannels]) const {
-    const int64_t index = int64_t{row} * channels_ + channel;
-    if (bound.is_float32) {
-      ChannelVector<float>::Load(static_cast<const float*>(bound.operand) +
-                                 index)
-          .Widen(operands);
-    } else {
-      ChannelVector<T>::Load(static_cast<const T*>(bound.operand) + index)
-          .Widen(operands);
-    }
-  }
-
   template <typename T, int kRows>
   __device__ __forceinline__ void ApplyRow(
-      const Bound& bound, int sample, int channel,
+      int step, int sample, int channel,
       float (&values)[kRows][kStepChannels]) const {
+    const Bound& bound = steps_[step];
     const auto for_each = [&](const auto& change) {
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
@@ -205,14 +210,14 @@ class VectorSteps {
       }
     };
     float first[kStepChannels];
-    LoadRow<T>(bound, bound.step.by_sample() ? sample : 0, channel, first);
+    LoadOperand<T>(step, sample, channel, first);
     if (bound.step.scales()) {
       for_each([&](float& x, int c) { x *= first[c]; });
     } else if (bound.step.kind != ConvStep::kSnake) {
       for_each([&](float& x, int c) { x += first[c]; });
     } else {
       float gains[kStepChannels];
-      LoadRow<T>(bound, 1, channel, gains);
+      LoadOperand<T>(step, sample, channel, gains, /*second=*/true);
       for_each([&](float& x, int c) {
         const float sine =
             sizeof(T) == 2 ? quick::Sine(first[c] * x) : std::sin(first[c] * x);

@@ -61,11 +61,11 @@ __device__ __forceinline__ void StoreSums(
   const int across = slabs.across.value();
   const int count = kEach * std::min(across, slabs.vectors - first_vector);
   for (int i = threadIdx.x; i < count; i += kThreads) {
-    float sum = 0;
+    double sum = 0;
     for (int line = 0; line < slabs.down; ++line) {
       sum += shared[line * across + i / kEach][i % kEach];
     }
-    row[kEach * first_vector + i] = sum;
+    row[kEach * first_vector + i] = static_cast<float>(sum);
   }
 }
 

@@ -208,9 +208,12 @@ class Walker {
     if constexpr (sizeof(T) == 2) {
       ActivateQuickly(task_.activation, row);
     } else {
-      task_.epilogue.ActivateAll(row);
+      task_.epilogue.ActivateAll<T>(row);
     }
     T* const to = Settled(to_);
+    // A row's own sums keep the long ones from as many roundings.
+    float totals[W::kChannels] = {};
+    float squares[W::kChannels] = {};
 #pragma unroll
     for (int column = 0; column < W::kColumns; ++column) {
       float values[W::kChannels];
@@ -224,10 +227,15 @@ class Walker {
 #pragma unroll
         for (int c = 0; c < W::kChannels; ++c) {
           const float value = rounded[c];
-          totals_[c] += value;
-          squares_[c] += value * value;
+          totals[c] += value;
+          squares[c] += value * value;
         }
       }
+    }
+#pragma unroll
+    for (int c = 0; kSums && c < W::kChannels; ++c) {
+      totals_[c] += totals[c];
+      squares_[c] += squares[c];
     }
     to_ += task_.columns.target * task_.channels;
   }

@@ -1,5 +1,5 @@
-// Takes a warpgroup's sums through the bias and the steps after it, stores
-// them, and finds their statistics.
+// Starts a warpgroup's sums from the bias and the residual. At the end it takes
+// them through the other steps, stores them, and finds their statistics.
 //
 // The packed weights order the columns so that, of each 32, a lane holds eight
 // neighbours. One loop serves all such chunks, which keeps the code short.
@@ -24,7 +24,22 @@ class TileEpilogue {
         statistics_(shared.statistics() +
                     warpgroup * kShape.statistics_bytes()) {}
 
-  __device__ __forceinline__ void Run(const Sums& sums) const {
+  // All its loads are under way at once, while the other warpgroup multiplies.
+  __device__ __forceinline__ void Start(Sums& sums) const {
+    const int first = job_.column_tile * kColumns + lane() % 4 * kStepChannels;
+    PrefetchAddends();
+    if (task_.residual == nullptr) {
+      Fill(first, sums, [](float bias, int, int, int, int) { return bias; });
+      return;
+    }
+    ChannelVector<T> residuals[kSets][kChunks][kRows];
+    LoadResiduals(first, residuals);
+    Fill(first, sums, [&](float bias, int set, int chunk, int row, int c) {
+      return bias + residuals[set][chunk][row][c];
+    });
+  }
+
+  __device__ __forceinline__ void Finish(const Sums& sums) const {
     const bool has_statistics = task_.partial_statistics != nullptr;
     const int first_column = job_.column_tile * kColumns;
     const int columns = std::min(kColumns + 0, task_.columns - first_column);
@@ -36,8 +51,6 @@ class TileEpilogue {
 #pragma unroll 1
       for (int chunk = 0; chunk * kChunkColumns < columns; ++chunk) {
         const int column = chunk * kChunkColumns + lane() % 4 * kStepChannels;
-        const auto bias =
-            ChannelVector<float>::Load(task_.bias + first_column + column);
         const bool exists = column < columns;
         const auto [phase, channel] =
             task_.phase_columns.Divide(exists ? first_column + column : 0);
@@ -45,7 +58,7 @@ class TileEpilogue {
           Locate(set, phase, positions);
         }
         Values values;
-        Take(sums, set * kChunks + chunk, bias, values);
+        Take(sums, set * kChunks + chunk, values);
         task_.after.Apply<T, true>(values, job_.sample, channel, positions);
         ChannelVector<T> rounded[kRows];
 #pragma unroll
@@ -75,28 +88,94 @@ class TileEpilogue {
     return threadIdx.x / kWarpSize % kWarpsInGroup;
   }
 
+  // Among a fragment's sums.
+  static constexpr int Place(int chunk, int row, int channel) {
+    return chunk * 16 + channel / 2 * 4 + row % 2 * 2 + channel % 2;
+  }
+
+  // With value(bias, set, chunk, row, channel).
+  template <typename Value>
+  __device__ __forceinline__ void Fill(int first, Sums& sums,
+                                       const Value& value) const {
+#pragma unroll
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      const auto bias = ChannelVector<T>::Load(
+          static_cast<const T*>(task_.bias) + first + chunk * kChunkColumns);
+#pragma unroll
+      for (int i = 0; i < kSets * kRows * kStepChannels; ++i) {
+        const int set = i / kStepChannels / kRows;
+        const int row = i / kStepChannels % kRows;
+        const int c = i % kStepChannels;
+        sums[2 * set + row / 2][Place(chunk, row, c)] =
+            value(bias[c], set, chunk, row, c);
+      }
+    }
+  }
+
+  // Any value will do for one that does not exist.
+  __device__ __forceinline__ void LoadResiduals(
+      int first, ChannelVector<T> (&residuals)[kSets][kChunks][kRows]) const {
+#pragma unroll
+    for (int set = 0; set < kSets; ++set) {
+      int positions[kRows];
+      Locate(set, 0, positions);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const T* const from =
+            static_cast<const T*>(task_.residual) +
+            int64_t{std::max(positions[row], 0)} * task_.channels;
+#pragma unroll
+        for (int chunk = 0; chunk < kChunks; ++chunk) {
+          const int channel = first + chunk * kChunkColumns;
+          residuals[set][chunk][row] = ChannelVector<T>::Load(
+              from + (channel < task_.channels ? channel : 0));
+        }
+      }
+    }
+  }
+
+  // Brings what the steps will add to the L2 cache, a chunk for each lane.
+  __device__ __forceinline__ void PrefetchAddends() const {
+    task_.after.ForEachAddend<T>([&](const T* tensor) {
+      if (task_.columns != task_.channels) return;
+      const int first = job_.column_tile * kColumns;
+      const int end = std::min(first + kColumns, task_.channels);
+#pragma unroll 1
+      for (int set = 0; set < kSets; ++set) {
+        int positions[kRows];
+        Locate(set, 0, positions);
+#pragma unroll 1
+        for (int channel = first + lane() % 4 * kChunkColumns; channel < end;
+             channel += 4 * kChunkColumns) {
+#pragma unroll
+          for (const int position : positions) {
+            Prefetch(tensor + int64_t{std::max(position, 0)} * task_.channels +
+                     channel);
+          }
+        }
+      }
+    });
+  }
+
   // Registers have no index that can vary, so it searches for the chunk.
   template <int kBegin = 0, int kEnd = kSets* kChunks>
   static __device__ __forceinline__ void Take(const Sums& sums, int index,
-                                              const ChannelVector<float>& bias,
                                               Values& values) {
     if constexpr (kEnd - kBegin > 1) {
       constexpr int kMiddle = (kBegin + kEnd) / 2;
       if (index < kMiddle) {
-        Take<kBegin, kMiddle>(sums, index, bias, values);
+        Take<kBegin, kMiddle>(sums, index, values);
       } else {
-        Take<kMiddle, kEnd>(sums, index, bias, values);
+        Take<kMiddle, kEnd>(sums, index, values);
       }
     } else {
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
 #pragma unroll
         for (int c = 0; c < kStepChannels; ++c) {
-          values[row][c] =
-              sums[kBegin / kChunks * 2 + row / 2]
-                  [kBegin % kChunks * 16 + c / 2 * 4 + row % 2 * 2 + c % 2] +
-              bias[c];
-          // Or the branches become moves, and one addition follows them.
+          values[row][c] = sums[kBegin / kChunks * 2 + row / 2]
+                               [Place(kBegin % kChunks, row, c)];
+          // Or the branches become a selection for each value.
           Pin(values[row][c]);
         }
       }
@@ -107,10 +186,20 @@ class TileEpilogue {
   __device__ __forceinline__ void Locate(int set, int phase,
                                          int (&positions)[kRows]) const {
     const auto& [d, h, w] = task_.axes;
-    const auto [outer_phase, x_phase] = w.phases.Divide(phase);
-    const auto [z_phase, y_phase] = h.phases.Divide(outer_phase);
     const int first_fragment =
         (task_.cooperative ? warpgroup_ * kFragments : 0) + 2 * set;
+    if (task_.is_line && task_.columns == task_.phase_columns.value()) {
+      const int first = job_.first[2] + first_fragment * kFragmentRows +
+                        2 * kFragmentSide * warp() + lane() / 4;
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const int x = first + row / 2 * kFragmentRows + row % 2 * kFragmentSide;
+        positions[row] = x < w.target ? job_.sample * w.target + x : -1;
+      }
+      return;
+    }
+    const auto [outer_phase, x_phase] = w.phases.Divide(phase);
+    const auto [z_phase, y_phase] = h.phases.Divide(outer_phase);
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       const int* const corner =

@@ -27,14 +27,17 @@ class Multiplier {
     int count = 0;
     for (int index = blockIdx.x; index < task_.jobs;
          index += gridDim.x, ++count) {
-      const int boxes = Job(task_, index).BoxCount(task_);
+      const int boxes = task_.splits ? Job(task_, index).BoxCount(task_) : 1;
       if (!task_.cooperative && count % 2 != warpgroup_) {
         inputs_.Skip(boxes * task_.block_count);
         weights_.Skip(boxes * task_.weight_stages_of_box);
         continue;
       }
-      Sums sums = {};
-      PinAll(sums);
+      const Job job(task_, index);
+      const TileEpilogue<T, kFragments, kColumns> epilogue(task_, job, shared_,
+                                                           warpgroup_);
+      Sums sums;
+      epilogue.Start(sums);
       // Turns keep the tensor cores busy during the other's epilogue, and a
       // warpgroup from being a whole lap ahead in a ring.
       if (!task_.cooperative && count > 0) {
@@ -42,9 +45,7 @@ class Multiplier {
       }
       if (task_.resident) weights_.Rewind();
       Multiply(boxes, sums);
-      TileEpilogue<T, kFragments, kColumns>(task_, Job(task_, index), shared_,
-                                            warpgroup_)
-          .Run(sums);
+      epilogue.Finish(sums);
     }
   }
 
@@ -53,7 +54,9 @@ class Multiplier {
   static constexpr int kVectorsBytes =
       16 * kColumns;  // Eight channels' weights.
 
-  static __device__ __forceinline__ void PinAll(Sums& sums) {
+  // Comes between products and any other use of the sums.
+  static __device__ __forceinline__ void Settle(Sums& sums) {
+    WaitForProducts<0>();
 #pragma unroll
     for (auto& fragment : sums) {
 #pragma unroll
@@ -98,16 +101,20 @@ class Multiplier {
                                  m];
     }
     int block = 0;
+    int left = boxes * task_.block_count;
+    // The assembler lets products overlap only if no path goes round them.
+    Settle(sums);
 #pragma unroll 1
-    for (int left = boxes * task_.block_count; left > 0; --left) {
+    do {
       const int log_steps = task_.blocks[block].log_steps;
       const int steps = task_.box_taps << log_steps;
       const uint64_t rows =
           SwizzledRows(inputs_.stage(), task_.row_bytes, line_bytes);
+      int step = 0;
       int offset = 0;
       inputs_.WaitUntil(ready);
 #pragma unroll 1
-      for (int step = 0; step < steps;) {
+      do {
         const int end = std::min(step + task_.stage_steps, steps);
         uint64_t columns = HalvedOperand(weights_.stage(), kVectorsBytes);
         weights_.WaitUntil(kLoaded);
@@ -121,14 +128,13 @@ class Multiplier {
         } while (++step < end);
         if (!task_.resident) spent_weights_ = weights_.barrier(kSpent);
         weights_.Advance();
-      }
+      } while (step < steps);
       spent_input_ = inputs_.barrier(kSpent);
       inputs_.Advance();
       if (++block == task_.block_count) block = 0;
-    }
+    } while (--left > 0);
     ArriveIf(LeadsWarp() && !task_.cooperative, shared_.turn(1 - warpgroup_));
-    WaitForProducts<0>();
-    PinAll(sums);
+    Settle(sums);
     ReleaseSpent();
   }
 
@@ -148,10 +154,11 @@ __global__ void __launch_bounds__(kThreads, 1)
   // The shuffle shows the compiler that all lanes take the same branches.
   const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
   const int warpgroup = warp / kWarpsInGroup;
+  if (threadIdx.x == 0) PrefetchTensorMap(task.maps[0]);
   WaitForEarlierKernel();
   if (warpgroup == 0) {
     LowerRegisterLimit<32>();
-    if (warp == 0) LoadBoxes<T>(task, shared.inputs());
+    if (warp == 0) LoadBoxes(task, shared.inputs());
     if (warp == 1) LoadWeights(task, shared.weights());
   } else if (warpgroup == 1) {
     LowerRegisterLimit<80>();

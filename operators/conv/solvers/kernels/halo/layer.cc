@@ -66,6 +66,28 @@ Layer::Axis Backwards(const ConvAxis& axis) {
 
 }  // namespace
 
+Prologue Prologue::Of(const ConvSteps& steps) {
+  Prologue prologue;
+  if (!HasSteps(steps)) return prologue;
+  int next = 0;
+  if (steps[next].scales()) prologue.scale_step = next++;
+  if (steps[next].kind == ConvStep::kShift ||
+      steps[next].kind == ConvStep::kSampleShift) {
+    prologue.shift_step = next++;
+  }
+  const auto [kind, activation] = steps[next];
+  prologue.function = kind == ConvStep::kNone ? kLinear : kOther;
+  if (steps[next + 1].kind != ConvStep::kNone) return prologue;
+  if (kind == ConvStep::kSnake && next == 0) prologue.function = kSnake;
+  if (activation == Activation::kRelu) prologue.function = kRelu;
+  if (activation == Activation::kSilu) prologue.function = kSilu;
+  if (activation.alpha > 0 && activation.alpha <= 1) {
+    prologue.function = kLeaky;
+    prologue.slope = activation.alpha;
+  }
+  return prologue;
+}
+
 StatusOr<Layer> Layer::Of(const ConvProblem& problem) {
   const ConvGeometry& g = problem.geometry;
   if (!problem.has_data_pass() || problem.order != Order::kNhwc ||

@@ -11,6 +11,19 @@
 
 namespace portafilter::halo {
 
+// The steps before the convolution. The usual ones are an optional scale, an
+// optional shift and one function, and have a loop of their own.
+struct Prologue {
+  enum Function { kNone, kLinear, kLeaky, kRelu, kSilu, kSnake, kOther };
+
+  static Prologue Of(const ConvSteps& steps);
+
+  Function function = kNone;
+  int scale_step = -1;
+  int shift_step = -1;
+  float slope = 0;  // Of kLeaky: above 0, and at most 1.
+};
+
 struct Layer {
   // Output i of the product holds positions i * phases + p - shift of the
   // target, for each phase p. Its tap t reads i * stride + t * dilation - pad.

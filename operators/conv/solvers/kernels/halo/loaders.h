@@ -22,37 +22,6 @@ __device__ __forceinline__ void FillStage(Ring& ring, const Copy& copy) {
   ring.Advance();
 }
 
-// Brings what the job's epilogue adds to the L2 cache.
-template <typename T>
-__device__ __forceinline__ void PrefetchAddends(const Task& task,
-                                                const Job& job) {
-  constexpr int kLineChannels = 128 / sizeof(T);
-  if (task.columns != task.channels) return;
-  const auto& [d, h, w] = task.axes;
-  const int first_column = job.column_tile * task.tile_columns;
-  const int end = std::min(first_column + task.tile_columns, task.channels);
-  // A tile's sides are powers of two.
-  const int log_width = __popc(w.tile - 1);
-  const int log_plane = __popc(w.tile * h.tile - 1);
-  task.after.ForEachAddend<T>([&](const T* tensor) {
-#pragma unroll 1
-    for (int i = threadIdx.x % kWarpSize; i < d.tile << log_plane;
-         i += kWarpSize) {
-      const int z = job.first[0] + (i >> log_plane);
-      const int y = job.first[1] + (i >> log_width & (h.tile - 1));
-      const int x = job.first[2] + (i & (w.tile - 1));
-      if (z >= d.target || y >= h.target || x >= w.target) continue;
-      const int position =
-          ((job.sample * d.target + z) * h.target + y) * w.target + x;
-#pragma unroll 1
-      for (int c = first_column; c < end; c += kLineChannels) {
-        Prefetch(tensor + int64_t{position} * task.channels + c);
-      }
-    }
-  });
-}
-
-template <typename T>
 __device__ __forceinline__ void LoadBoxes(const Task& task, Ring ring) {
   const int piece_pixels = task.box_pixels / task.box_pieces;
   const int piece_bytes = piece_pixels * task.row_bytes;
@@ -73,8 +42,6 @@ __device__ __forceinline__ void LoadBoxes(const Task& task, Ring ring) {
         });
       }
     });
-    PrefetchAddends<T>(task, job);
-    __syncwarp();
   }
 }
 

@@ -52,7 +52,7 @@ class PackWeights {
   size_t weight_bytes() const { return 16 * count_; }
   size_t bytes() const {
     return weight_bytes() +
-           sizeof(float) * RoundUp(columns_, tile_columns_.value());
+           sizeof(T) * RoundUp(columns_, tile_columns_.value());
   }
 
   Status Queue(const ConvBuffers& buffers, std::byte* packed,
@@ -61,7 +61,7 @@ class PackWeights {
     bound.filter_ = static_cast<const T*>(buffers.w);
     bound.bias_ = static_cast<const T*>(buffers.bias);
     bound.weights_ = reinterpret_cast<uint4*>(packed);
-    bound.packed_bias_ = reinterpret_cast<float*>(packed + weight_bytes());
+    bound.packed_bias_ = reinterpret_cast<T*>(packed + weight_bytes());
     return LaunchForEachIndex(count_, stream, bound);
   }
 
@@ -74,7 +74,7 @@ class PackWeights {
     const auto [phase, channel] = phase_columns_.Divide(column);
     const bool exists = column < columns_ && channel < channels_;
     if (line % 4 == 0 && step_index == 0 && tap_index == 0) {
-      packed_bias_[column] = exists && has_bias_ ? float{bias_[channel]} : 0;
+      packed_bias_[column] = exists && has_bias_ ? bias_[channel] : T{};
     }
     const Tap tap = Find(tap_index, phase);
     const Step step = steps_[step_index];
@@ -174,7 +174,7 @@ class PackWeights {
   const T* filter_ = nullptr;
   const T* bias_ = nullptr;
   uint4* weights_ = nullptr;
-  float* packed_bias_ = nullptr;
+  T* packed_bias_ = nullptr;
 };
 
 }  // namespace portafilter::halo

@@ -76,7 +76,10 @@ void Describe(const Layer& layer, const Tiling& tiling, Task& task) {
   task.cooperative = tiling.cooperative;
   task.resident = tiling.resident;
   task.is_line = tiling.is_line;
-  task.follows_phase = tiling.follows_phase;
+  task.follows_phase =
+      tiling.follows_phase &&
+      (layer.axes[0].shift | layer.axes[1].shift | layer.axes[2].shift) != 0;
+  task.splits = tiling.boxes != std::array{1, 1, 1};
   task.row_bytes = tiling.row_bytes();
   task.box_pixels = tiling.box_pixels();
   task.box_pieces = tiling.box_pieces;
@@ -144,9 +147,13 @@ class Plan {
           buffers.at(part.tensor), BoxOf(layer_, tiling_, part), task.maps[i]));
     }
     task.packed_weights = packed;
-    task.bias = reinterpret_cast<const float*>(packed + packer_.weight_bytes());
+    task.bias = packed + packer_.weight_bytes();
     task.before = VectorSteps::Before(problem_, buffers);
-    task.after = VectorSteps::AfterBias(problem_, buffers);
+    if (problem_.residual && layer_.phases() == 1) {
+      task.residual = buffers.residual;
+    }
+    task.after =
+        VectorSteps::AfterBias(problem_, buffers, task.residual != nullptr);
     task.out = buffers.out;
     task.partial_statistics = statistics_.Place(buffers, launch.workspace);
     const LaunchShape shape = {
@@ -161,6 +168,7 @@ class Plan {
  private:
   const Task& Described() {
     Describe(layer_, tiling_, task_);
+    task_.prologue = Prologue::Of(problem_.before);
     return task_;
   }
 

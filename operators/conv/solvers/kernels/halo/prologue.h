@@ -32,7 +32,7 @@ class BoxShare {
         (task_.box_pixels - start + step - 1) >> (7 - log_vectors_);
     if (IsWhole(corner)) return count == 32 ? ~0U : (1U << count) - 1;
     uint32_t bits = 0;
-#pragma unroll 2
+#pragma unroll 4
     for (int i = 0; i < count; ++i) {
       const auto [row, x] = w.box.Divide(start + i * step);
       const auto [z, y] = h.box.Divide(row);
@@ -64,30 +64,110 @@ class BoxShare {
   int log_vectors_;
 };
 
-template <typename T>
-__device__ __forceinline__ void TransformVectors(const Task& task, int sample,
-                                                 int channel, uint32_t address,
-                                                 uint32_t inside) {
-  constexpr int kRows = 4;
+inline constexpr int kRowsAtOnce = 4;
+using PrologueValues = float[kRowsAtOnce][kStepChannels];
+
+// Has change(values) work on the vectors from `address` on that are `inside`.
+template <typename T, typename Change>
+__device__ __forceinline__ void ChangeVectors(uint32_t address, uint32_t inside,
+                                              const Change& change) {
+  const auto place = [&](int row) {
+    return reinterpret_cast<T*>(
+        SharedPointer(address + row * BoxShare::kPitch));
+  };
+  ChannelVector<T> vectors[kRowsAtOnce] = {};
+  const auto load = [&](int first) {
+#pragma unroll
+    for (int row = 0; row < kRowsAtOnce; ++row) {
+      if (inside >> (first + row) & 1) {
+        vectors[row] = ChannelVector<T>::Load(place(first + row));
+      }
+    }
+  };
+  load(0);
 #pragma unroll 1
-  for (; inside != 0; inside >>= kRows, address += kRows * BoxShare::kPitch) {
-    const auto place = [&](int row) {
-      return reinterpret_cast<T*>(
-          SharedPointer(address + row * BoxShare::kPitch));
-    };
-    float values[kRows][kStepChannels];
+  for (; inside != 0;
+       inside >>= kRowsAtOnce, address += kRowsAtOnce * BoxShare::kPitch) {
+    PrologueValues values;
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      ChannelVector<T> vector = {};
-      if (inside >> row & 1) vector = ChannelVector<T>::Load(place(row));
-      vector.Widen(values[row]);
-    }
-    task.before.Apply<T, false>(values, sample, channel, {0, 0, 0, 0});
+    for (int row = 0; row < kRowsAtOnce; ++row) vectors[row].Widen(values[row]);
+    load(kRowsAtOnce);
+    change(values);
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
+    for (int row = 0; row < kRowsAtOnce; ++row) {
+      uint32_t words[4];
       const auto rounded = ChannelVector<T>::Round(values[row]);
-      if (inside >> row & 1) rounded.Store(place(row));
+      memcpy(words, &rounded, sizeof(words));
+      StoreSharedIf(inside >> row & 1, address + row * BoxShare::kPitch, words);
     }
+  }
+}
+
+// Waits for a box, and changes this thread's share of it.
+template <typename T>
+__device__ __forceinline__ void TransformBox(const Task& task, const Ring& ring,
+                                             int sample, int channel,
+                                             uint32_t address,
+                                             uint32_t inside) {
+  const Prologue& prologue = task.prologue;
+  if (prologue.function == Prologue::kOther) {
+    ring.WaitUntil(kLoaded);
+    ChangeVectors<T>(address, inside, [&](PrologueValues& values) {
+      task.before.Apply<T, false>(values, sample, channel, {0, 0, 0, 0});
+    });
+    return;
+  }
+  float a[kStepChannels] = {1, 1, 1, 1, 1, 1, 1, 1};
+  float b[kStepChannels] = {};
+  const bool is_snake = prologue.function == Prologue::kSnake;
+  if (is_snake || prologue.scale_step >= 0) {
+    task.before.LoadOperand<T>(0, sample, channel, a);
+  }
+  if (is_snake || prologue.shift_step >= 0) {
+    task.before.LoadOperand<T>(std::max(prologue.shift_step, 0), sample,
+                               channel, b, /*second=*/is_snake);
+  }
+  ring.WaitUntil(kLoaded);
+  const auto for_each = [&](const auto& function) {
+    ChangeVectors<T>(address, inside, [&](PrologueValues& values) {
+#pragma unroll
+      for (auto& row : values) {
+#pragma unroll
+        for (int c = 0; c < kStepChannels; ++c) {
+          row[c] = function(row[c], a[c], b[c]);
+        }
+      }
+    });
+  };
+  if (prologue.function == Prologue::kSilu) {
+#pragma unroll
+    for (int c = 0; c < kStepChannels; ++c) {
+      a[c] /= 2;
+      b[c] /= 2;
+    }
+    // Half the work of a logistic function. Its error is that of a rounding to
+    // float16, but relative to the argument.
+    for_each([](float x, float scale, float shift) {
+      const float half = x * scale + shift;
+      return half + half * quick::RoughTanh(half);
+    });
+  } else if (prologue.function == Prologue::kLeaky) {
+    for_each([&](float x, float scale, float shift) {
+      x = x * scale + shift;
+      return std::fmax(x, prologue.slope * x);
+    });
+  } else if (prologue.function == Prologue::kRelu) {
+    for_each([](float x, float scale, float shift) {
+      return quick::PositivePart(x * scale + shift);
+    });
+  } else if (is_snake) {
+    for_each([](float x, float frequency, float gain) {
+      const float sine = quick::Sine(frequency * x);
+      return x + gain * sine * sine;
+    });
+  } else {
+    for_each(
+        [](float x, float scale, float shift) { return x * scale + shift; });
   }
 }
 
@@ -102,10 +182,10 @@ __device__ __forceinline__ void TransformBoxes(const Task& task, Ring ring) {
       for (int b = 0; b < task.block_count; ++b) {
         const Task::Part part = task.parts[task.blocks[b].part];
         const int channel = task.blocks[b].channel + share.channel();
-        ring.WaitUntil(kLoaded);
-        TransformVectors<T>(task, job.sample, part.first_channel + channel,
-                            ring.stage() + share.first_offset(),
-                            channel < part.channels ? inside : 0);
+        const bool exists = channel < part.channels;
+        TransformBox<T>(
+            task, ring, job.sample, exists ? part.first_channel + channel : 0,
+            ring.stage() + share.first_offset(), exists ? inside : 0);
         FenceForTensorCores();
         Arrive(ring.barrier(kTransformed));
         ring.Advance();

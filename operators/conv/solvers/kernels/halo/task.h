@@ -40,7 +40,9 @@ struct Task {
   Axis axes[3];
   Divisor column_tiles, phase_columns;
   int jobs, columns, tile_columns, channels;
-  bool cooperative, resident, is_line, follows_phase;
+  bool cooperative, resident, is_line;
+  bool follows_phase;  // And some axis has a shift.
+  bool splits;         // Whether a tile has several boxes.
 
   int row_bytes, box_pixels, box_pieces, box_taps, box_steps;
   int block_count;
@@ -58,7 +60,9 @@ struct Task {
 
   // By column tile, box, block and step.
   const std::byte* packed_weights;
-  const float* bias;  // By column. Zeros if there is none.
+  const void* bias;      // By column. Zeros if there is none.
+  const void* residual;  // Unless it is among the steps after.
+  Prologue prologue;
   VectorSteps before, after;
   void* out;
   float* partial_statistics;
@@ -70,18 +74,26 @@ struct Job {
     const auto [tile_index, column] = task.column_tiles.Divide(index);
     tile = tile_index;
     column_tile = column;
-    int phase = task.phase_columns.Quotient(column_tile * task.tile_columns);
     sample = tile;
+    first[0] = first[1] = 0;
+    const auto place = [&](int a) {
+      const auto [outer, index] = task.axes[a].tiles.Divide(sample);
+      sample = outer;
+      first[a] = index * task.axes[a].tile;
+    };
+    place(2);
+    if (!task.is_line) {
+      place(1);
+      place(0);
+    }
+    if (!task.follows_phase) return;
+    int phase = task.phase_columns.Quotient(column_tile * task.tile_columns);
 #pragma unroll
     for (int a = 2; a >= 0; --a) {
-      const Task::Axis& axis = task.axes[a];
-      const auto [outer, place] = axis.tiles.Divide(sample);
-      const auto [outer_phase, own_phase] = axis.phases.Divide(phase);
-      sample = outer;
-      phase = outer_phase;
+      const auto [outer, own] = task.axes[a].phases.Divide(phase);
+      phase = outer;
       // An early phase of output 0 lies before the target.
-      first[a] = place * axis.tile +
-                 (task.follows_phase && own_phase < axis.shift ? 1 : 0);
+      if (own < task.axes[a].shift) ++first[a];
     }
   }
 
@@ -94,7 +106,7 @@ struct Job {
     int begin, end;
   };
 
-  // The boxes that meet the source.
+  // The boxes that meet the source, and at least one.
   __device__ __forceinline__ Range Boxes(const Task& task, int a) const {
     const Task::Axis& axis = task.axes[a];
     if (axis.boxes == 1) return {0, 1};
@@ -104,8 +116,9 @@ struct Job {
                                              axis.dilation.value() - 1));
     };
     const int origin = Origin(task, a);
-    return {reaching(-origin - (axis.tile - 1) * axis.stride),
-            reaching(axis.source - origin)};
+    const int begin = std::min(
+        reaching(-origin - (axis.tile - 1) * axis.stride), axis.boxes - 1);
+    return {begin, std::max(reaching(axis.source - origin), begin + 1)};
   }
 
   __device__ __forceinline__ int BoxCount(const Task& task) const {
