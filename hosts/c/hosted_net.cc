@@ -26,6 +26,15 @@ Status RunInitNet(const Registry& registry, NetDef init, const Context& context,
   return OkStatus();
 }
 
+Status Borrow(const HostTensor& view, Device device, Tensor& weight) {
+  if (!view.dense() || view.device != device) {
+    return InvalidArgument("to be borrowed, it must be dense and on ", device);
+  }
+  PF_ASSIGN_OR_RETURN(weight, Tensor::Borrow(view.data, view.spec.type,
+                                             view.spec.shape, device));
+  return OkStatus();
+}
+
 void ListBlobs(const Graph& graph, HostedNet& net) {
   for (const ValueId id : graph.inputs()) {
     const Value& input = graph.value(id);
@@ -77,12 +86,20 @@ StatusOr<std::shared_ptr<const HostedNet>> HostedNet::Create(
                            .WithContext("the init net"));
   }
   for (const auto& [name, view] : weights) {
-    PF_RETURN_IF_ERROR(
-        CopyInto(view, blobs->GetOrCreate(name), Device::Cpu(), context.stream)
-            .WithContext("weight '", name, "'"));
+    Tensor& weight = blobs->GetOrCreate(name);
+    const Status taken =
+        options.borrows_weights
+            ? Borrow(view, context.device, weight)
+            : CopyInto(view, weight, Device::Cpu(), context.stream);
+    PF_RETURN_IF_ERROR(taken.WithContext("weight '", name, "'"));
   }
   AttachWeights(blobs, graph);
   ListBlobs(graph, *net);
+  for (const std::string& name : net->state) {
+    if (options.borrows_weights && weights.contains(name)) {
+      return InvalidArgument("the net updates '", name, "', which is borrowed");
+    }
+  }
 
   // A host's allocator lends a workspace for one run, and a graph would keep
   // it.

@@ -26,6 +26,7 @@ struct HostedNet {
   struct Options {
     OptimizeOptions passes;
     bool cuda_graph = true;
+    bool borrows_weights = false;
   };
 
   static StatusOr<std::shared_ptr<const HostedNet>> Create(

@@ -36,13 +36,19 @@ StatusOr<NamedViews> View(const char* name, const pf_named_tensor* tensors,
 }
 
 StatusOr<HostedNet::Options> OptionsOf(const pf_net_options& given) {
-  if ((given.flags & ~(PF_NET_AS_WRITTEN | PF_NET_NO_CUDA_GRAPH)) != 0) {
+  if ((given.flags & ~(PF_NET_AS_WRITTEN | PF_NET_NO_CUDA_GRAPH |
+                       PF_NET_BORROW_WEIGHTS)) != 0) {
     return Unsupported("pf_net_options has an unknown flag");
   }
   const bool optimize = (given.flags & PF_NET_AS_WRITTEN) == 0;
   HostedNet::Options options = {
       .passes = {.fold = optimize, .fuse = optimize, .channels_last = optimize},
-      .cuda_graph = (given.flags & PF_NET_NO_CUDA_GRAPH) == 0};
+      .cuda_graph = (given.flags & PF_NET_NO_CUDA_GRAPH) == 0,
+      .borrows_weights = (given.flags & PF_NET_BORROW_WEIGHTS) != 0};
+  if (options.borrows_weights && (optimize || given.weights_file != nullptr)) {
+    return InvalidArgument(
+        "PF_NET_BORROW_WEIGHTS needs PF_NET_AS_WRITTEN, and no weights_file");
+  }
   if (given.precision.bits == 0) return options;
   PF_ASSIGN_OR_RETURN(const DataType type, TypeOf(given.precision));
   if (type == DataType::kFloat32) return options;

@@ -387,7 +387,11 @@ enum {
   // Launches each operator. Otherwise a session on a GPU records CUDA graphs in
   // its first run of some shapes, and replays them, unless the runtime has a
   // `cuda_allocator`. After other shapes it may have to record again.
-  PF_NET_NO_CUDA_GRAPH = 2
+  PF_NET_NO_CUDA_GRAPH = 2,
+  // With PF_NET_AS_WRITTEN. `weights` are read where they lie, so they must be
+  // dense, on the net's device, and unchanged for as long as it runs. The net
+  // may not update them.
+  PF_NET_BORROW_WEIGHTS = 4
 };
 
 typedef struct pf_net_options {

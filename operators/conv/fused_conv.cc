@@ -22,6 +22,7 @@ struct FusedSettings {
   ConvSettings conv;
   ConvSteps before, after;
   bool statistics = false;
+  bool joins_frames = false;
   std::vector<ConvTensor> ports;  // What each input is.
 };
 
@@ -41,6 +42,10 @@ Status ListPorts(const Arguments& args, FusedSettings& settings) {
   if (joined < 0 || joined > kMostJoined) {
     return InvalidArgument("'joined' is ", joined, "; expected 0 to ",
                            kMostJoined);
+  }
+  settings.joins_frames = joined > 0 && args.Bool("join_frames");
+  if (settings.joins_frames && settings.conv.window.rank() != 3) {
+    return InvalidArgument("'join_frames' needs three spatial axes");
   }
   for (int i = 0; i < joined; ++i) ports.push_back(JoinedInput(i));
   for (int i = 0; i < kMostSteps; ++i) {
@@ -78,16 +83,19 @@ StatusOr<TensorSpec> JoinInputs(const FusedSettings& settings,
   const Window& window = settings.conv.window;
   // InferConv refuses it.
   if (std::ssize(whole.shape) <= window.rank()) return whole;
+  const bool is_last = window.order == Order::kNhwc;
   const size_t axis = whole.shape.size() - 1 -
-                      (window.order == Order::kNhwc ? 0 : window.rank());
+                      (settings.joins_frames ? window.rank() - (is_last ? 0 : 1)
+                                             : (is_last ? 0 : window.rank()));
   for (int i = 0; i < kMostJoined && settings.Has(JoinedInput(i)); ++i) {
     const TensorSpec& part = inputs[settings.PortOf(JoinedInput(i))];
     TensorSpec like = inputs[0];
     if (part.shape.size() > axis) like.shape[axis] = part.shape[axis];
     if (like != part || part.shape[axis] == 0 || inputs[0].shape[axis] == 0) {
       return InvalidArgument("joined input ", i, " is ", part, " and X is ",
-                             inputs[0], "; only their channels may differ, ",
-                             "and each needs some");
+                             inputs[0], "; only their ",
+                             settings.joins_frames ? "frames" : "channels",
+                             " may differ, ", "and each needs some");
     }
     joined[i] = part.shape[axis];
     whole.shape[axis] += joined[i];
@@ -124,6 +132,7 @@ StatusOr<InferredConv> InferFusedConv(const FusedSettings& settings,
   ConvProblem& problem = conv.problem;
   problem.residual = settings.Has(kResidual);
   problem.joined = joined;
+  problem.joins_frames = settings.joins_frames;
   problem.before = settings.before;
   problem.after = settings.after;
   problem.statistics = settings.statistics;
@@ -194,6 +203,8 @@ std::vector<ArgSpec> FusedArgSpecs(ConvKind kind) {
        ""},
       {"joined", kInt,
        "How many further inputs, up to five, follow X along the channels.", 0},
+      {"join_frames", kInt,
+       "They follow it along the first of three spatial axes instead.", 0},
       {"no_bias", kInt, "Leave out the bias.", 0},
       {"residual", kInt,
        "Whether an input of Y's shape is added before `activation`.", 0}};

@@ -16,7 +16,8 @@ class PackedFilter {
  public:
   // What to give the plan as ConvLaunch::packed. It queues the packing if the
   // plan or an address is new. The result is null for a filter that may change,
-  // and where packing has to wait: in a capture, or for lack of memory.
+  // for a large one of a far larger layer, and where packing has to wait: in a
+  // capture, or for lack of memory.
   StatusOr<const std::byte*> For(const Context& context, const Capture& capture,
                                  const ConvProblem& problem,
                                  const ChosenPlan& chosen,

@@ -43,6 +43,7 @@ TensorAxes SizesOf(const ConvProblem& problem, ConvTensor tensor) {
       if (part.tensor != tensor) continue;
       TensorAxes sizes = SizesOfImage(g, Opposite(problem.writes));
       sizes[1] = part.channels;
+      sizes[2] = part.frames;
       return sizes;
     }
   }
@@ -143,8 +144,11 @@ Status ConvProblem::Validate() const {
         "steps, statistics, joined inputs and a constant filter need a data "
         "pass alone");
   }
-  if (joined[0] > 0 && input_parts().front().channels < 1) {
-    return InvalidArgument("the joined inputs leave the first no channel");
+  PF_RETURN_IF_ERROR(CheckGeometry(*this));
+  const InputPart first = input_parts().front();
+  if (joined[0] > 0 && (joins_frames ? first.frames : first.channels) < 1) {
+    return InvalidArgument("the joined inputs leave the first no ",
+                           joins_frames ? "frame" : "channel");
   }
   if (std::ranges::count(before, ConvStep::kAdd, &ConvStep::kind) > 0) {
     return InvalidArgument("add may only come after the convolution");
@@ -153,7 +157,6 @@ Status ConvProblem::Validate() const {
       !std::has_single_bit(static_cast<unsigned>(alignment))) {
     return InvalidArgument("a must be a power of two, at least an element");
   }
-  PF_RETURN_IF_ERROR(CheckGeometry(*this));
   return CheckForms(*this);
 }
 
@@ -163,12 +166,21 @@ bool ConvProblem::is_plain() const {
 }
 
 std::vector<InputPart> ConvProblem::input_parts() const {
-  int64_t channels = layout(Opposite(writes)).channels;
-  for (const int64_t more : joined) channels -= more;
-  std::vector<InputPart> parts = {{input(), 0, channels}};
+  const TensorAxes sizes = SizesOfImage(geometry, Opposite(writes));
+  const auto first =
+      joins_frames ? &InputPart::first_frame : &InputPart::first_channel;
+  const auto count = joins_frames ? &InputPart::frames : &InputPart::channels;
+  InputPart part = {
+      .tensor = input(), .channels = sizes[1], .frames = sizes[2]};
+  for (const int64_t more : joined) part.*count -= more;
+  std::vector<InputPart> parts = {part};
   for (int i = 0; i < kMostJoined && joined[i] > 0; ++i) {
-    parts.push_back({JoinedInput(i), channels, joined[i]});
-    channels += joined[i];
+    part.tensor = JoinedInput(i);
+    part.*first += std::exchange(part.*count, joined[i]);
+    if (joins_frames) {
+      part.first_position = part.first_frame * sizes[3] * sizes[4];
+    }
+    parts.push_back(part);
   }
   return parts;
 }
@@ -259,6 +271,7 @@ ConvProblem ConvProblem::WithPreparedInput() const {
   for (const InputPart& part : input_parts()) rest.form(part.tensor) = {};
   for (int i = 0; i < kMostSteps; ++i) rest.form(OperandBefore(i)) = {};
   rest.joined = {};
+  rest.joins_frames = false;
   rest.before = {};
   return rest;
 }
@@ -268,6 +281,7 @@ ConvProblem ConvProblem::Plain() const {
   plain.type = CommonType();
   plain.alignment = std::max(alignment, static_cast<int>(SizeOf(plain.type)));
   plain.joined = {};
+  plain.joins_frames = false;
   plain.before = plain.after = {};
   plain.statistics = false;
   plain.forms = {};

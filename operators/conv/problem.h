@@ -63,11 +63,14 @@ PF_HOST_DEVICE constexpr Side Opposite(Side side) {
 // As a problem's text has it: "x", "out", "after0".
 std::string NameOf(ConvTensor tensor);
 
-// Some channels of what a data pass reads.
+// Some channels, or some frames, of what a data pass reads.
 struct InputPart {
   ConvTensor tensor;
   int64_t first_channel;
   int64_t channels;
+  int64_t first_frame;
+  int64_t frames;
+  int64_t first_position;
 };
 
 // The four operators are made of the same passes:
@@ -176,11 +179,13 @@ struct ConvProblem {
   bool accumulate = false;
   float scale = 1;
 
-  // These five are for a problem that is only a data pass.
+  // The rest is for a problem that is only a data pass.
   //
   // The channels of further tensors that are concatenated to the input, up to
   // the first zero. The geometry counts them all.
   std::array<int64_t, kMostJoined> joined = {};
+  // They count positions along the depth instead, as a cache of frames does.
+  bool joins_frames = false;
   ConvSteps before;
   ConvSteps after;
   // A further result: for each sample and channel, the sum of the values of

@@ -162,7 +162,10 @@ bool ReadForm(const std::string& text, TensorForm& form) {
 
 bool ReadNamedField(const std::string& name, const std::string& value,
                     ConvProblem& problem) {
-  if (name == "joined") return ReadJoined(value, problem);
+  if (name == "joined" || name == "joined_frames") {
+    problem.joins_frames = name != "joined";
+    return ReadJoined(value, problem);
+  }
   if (name == "before") return ReadSteps(value, problem.before);
   if (name == "after") return ReadSteps(value, problem.after);
   for (int i = 0; i < kConvTensors; ++i) {
@@ -275,8 +278,9 @@ std::string ToString(const ConvProblem& problem) {
     text += StrCat(" a", problem.alignment);
   }
   if (problem.scale != 1) text += " *" + Exactly(problem.scale);
+  const char* joined = problem.joins_frames ? " joined_frames=" : " joined=";
   for (int i = 0; i < kMostJoined && problem.joined[i] > 0; ++i) {
-    text += StrCat(i == 0 ? " joined=" : "x", problem.joined[i]);
+    text += StrCat(i == 0 ? joined : "x", problem.joined[i]);
   }
   text += StepsText("before", problem.before) +
           StepsText("after", problem.after) + FormsText(problem);

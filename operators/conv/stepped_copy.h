@@ -9,7 +9,7 @@
 
 namespace portafilter {
 
-// Copies `from` to some channels of `to`, by way of the steps.
+// Copies `from` to some channels or positions of `to`, by way of the steps.
 struct SteppedCopy {
   // From one part of the input to the whole, which is of the plain problem.
   static SteppedCopy Before(const ConvProblem& problem,
@@ -17,7 +17,7 @@ struct SteppedCopy {
                             const void* whole) {
     return SteppedCopy{problem.ViewOf(part.tensor).At(buffers.at(part.tensor)),
                        problem.Plain().ViewOf(problem.input()).At(whole),
-                       part.first_channel, problem.before}
+                       part.first_channel, part.first_position, problem.before}
         .WithOperands(problem, buffers, OperandBefore);
   }
 
@@ -25,7 +25,7 @@ struct SteppedCopy {
   static SteppedCopy After(const ConvProblem& problem,
                            const ConvBuffers& buffers, const void* plain) {
     return SteppedCopy{problem.Plain().ViewOf(ConvTensor::kOut).At(plain),
-                       problem.ViewOf(ConvTensor::kOut).At(buffers.out), 0,
+                       problem.ViewOf(ConvTensor::kOut).At(buffers.out), 0, 0,
                        problem.after}
         .WithOperands(problem, buffers, OperandAfter);
   }
@@ -43,6 +43,7 @@ struct SteppedCopy {
   PF_HOST_DEVICE void CopyElement(int64_t index) const {
     Layout::Coordinates at = from.layout().Locate(index);
     at.channel += first_channel;
+    at.position += first_position;
     Real value = from.Get<Real>(index);
     for (int i = 0; i < kMostSteps && steps[i].kind != ConvStep::kNone; ++i) {
       value = steps[i].Apply(value, to.layout(), at, [&](int64_t element) {
@@ -54,6 +55,7 @@ struct SteppedCopy {
 
   TensorView from, to;
   int64_t first_channel = 0;
+  int64_t first_position = 0;
   ConvSteps steps = {};
   std::array<TensorView, kMostSteps> operands = {};
 };

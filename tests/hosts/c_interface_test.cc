@@ -384,9 +384,11 @@ class HostNetTest : public HostOpTest {
   using Session = std::shared_ptr<pf_session>;
 
   Status Load(const std::string& def, std::string_view init,
-              const std::vector<pf_named_tensor>& weights = {}) {
+              const std::vector<pf_named_tensor>& weights = {},
+              uint32_t flags = 0) {
     const pf_net_options options = {sizeof(options), Bytes(init),
-                                    weights.data(), weights.size()};
+                                    weights.data(),  weights.size(),
+                                    nullptr,         flags};
     pf_net* net = nullptr;
     PF_RETURN_IF_ERROR(
         Result(pf_net_create(runtime_.get(), Bytes(def), &options,
@@ -563,6 +565,26 @@ TEST_P(HostNetTest, ANetWritesNeitherItsInputsNorAnotherSessionsWeights) {
     }
   }
   EXPECT_EQ(x.Read(), kFilter);
+}
+
+TEST_P(HostNetTest, BorrowedWeightsAreReadWhereTheyLie) {
+  constexpr uint32_t kBorrow = PF_NET_AS_WRITTEN | PF_NET_BORROW_WEIGHTS;
+  const std::string conv = StrCat("op {", kConv, "}");
+  HostArray w(device(), {1, 1, 2, 2});
+  auto filter = Filter();
+  auto x = Image();
+  ASSERT_OK(Load(conv, "", {{"W", w.view()}}, kBorrow));
+  const pf_tensor from = filter.view();
+  const pf_tensor to = w.view();
+  ASSERT_OK(Result(pf_copy(runtime_.get(), &from, &to, nullptr)));
+  ASSERT_OK_AND_ASSIGN(const Floats y, Infer(Open(), {{"X", x.view()}}));
+  EXPECT_EQ(y, kResult);
+
+  EXPECT_ERROR(Load(conv, "", {{"W", w.view()}}, PF_NET_BORROW_WEIGHTS),
+               "needs PF_NET_AS_WRITTEN");
+  EXPECT_ERROR(Load("op { type: 'Add' input: ['W', 'X'] output: 'W' }", "",
+                    {{"W", w.view()}}, kBorrow),
+               "updates 'W', which is borrowed");
 }
 
 TEST_P(HostNetTest, ListsTheWeightsThatItUpdates) {

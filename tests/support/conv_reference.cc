@@ -331,11 +331,15 @@ void RandomizeFusions(Random& random, int channel_step, ConvProblem& problem) {
                                        kSampleShift, kSnake, kAdd, kActivate});
   problem.statistics = random.OneIn(3);
   problem.joined = {};
-  int64_t left = problem.input_parts()[0].channels / channel_step;
+  const InputPart whole = problem.input_parts()[0];
+  const bool by_frames = whole.frames > 1 && random.OneIn(2);
+  if (by_frames) channel_step = 1;
+  int64_t left = by_frames ? whole.frames : whole.channels / channel_step;
   for (int i = 0; i < kMostJoined && left > 1 && random.OneIn(2); ++i) {
     problem.joined[i] = channel_step * random.Between(1, left / 2);
     left -= problem.joined[i] / channel_step;
   }
+  problem.joins_frames = by_frames && problem.joined[0] > 0;
   for (int i = 0; i < 2 * kMostSteps; ++i) {
     const ConvSteps& steps = i < kMostSteps ? problem.before : problem.after;
     TensorForm& form = problem.form(OperandBefore(i)) = {};

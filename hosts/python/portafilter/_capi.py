@@ -11,7 +11,7 @@ LIBRARIES = Path(__file__).parent / "lib"
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
 INT, UINT, FLOAT, BFLOAT, BOOL = 0, 1, 2, 4, 6
 MAX_NDIM = 16
-NET_AS_WRITTEN, NET_NO_CUDA_GRAPH = 1, 2
+NET_AS_WRITTEN, NET_NO_CUDA_GRAPH, NET_BORROW_WEIGHTS = 1, 2, 4
 _ERROR_CODES = {
     1: "invalid_argument",
     2: "not_found",

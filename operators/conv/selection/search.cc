@@ -18,6 +18,9 @@ constexpr double kShareOfBudgetToUse = 0.75;
 // An inner search leaves its rivals the rest of the time.
 constexpr double kShareOfTimeForInner = 0.55;
 constexpr double kSecondsToCompile = 0.6;
+// Compiling takes most of a search's time, and so needs this much to gain.
+constexpr double kWorthCompiling = 2;
+constexpr double kLaunchMicroseconds = 10;
 constexpr double kSecondsToList = 0.05;
 // Even with no time left, this many candidates are timed, and one of each
 // solver.
@@ -173,6 +176,11 @@ class ConvSearch::Contest {
     if (candidate.compiles ? SecondsLeft() < kSecondsToCompile
                            : SecondsLeft() < 0 && !owed) {
       return Unsupported("the search is out of time");
+    }
+    if (candidate.compiles &&
+        best_ < kWorthCompiling * FloorMicroseconds(request_.problem) +
+                    kLaunchMicroseconds) {
+      return Unsupported("the best is too near the floor to compile a rival");
     }
     if (candidate.least_microseconds > best_) {
       return Unsupported(

@@ -30,13 +30,12 @@ class ExactCheck::Round {
   Status Fill() const {
     for (const InputPart& part : problem_.input_parts()) {
       if (part.tensor < JoinedInput(0)) continue;
-      PF_RETURN_IF_ERROR(FillImage(Opposite(problem_.writes), part.tensor,
-                                   part.first_channel));
+      PF_RETURN_IF_ERROR(FillImage(Opposite(problem_.writes), part));
     }
     for (const ConvTensor tensor : problem_.tensors()) {
       if (tensor == kX || tensor == kY) {
         PF_RETURN_IF_ERROR(
-            FillImage(tensor == kX ? Side::kX : Side::kY, tensor, 0));
+            FillImage(tensor == kX ? Side::kX : Side::kY, {tensor}));
       } else if (tensor < JoinedInput(0) && problem_.Reads(tensor)) {
         PF_RETURN_IF_ERROR(ForEach(
             View(tensor).size(),
@@ -82,10 +81,10 @@ class ExactCheck::Round {
     return problem_.ViewOf(tensor).At(buffers_.at(tensor));
   }
 
-  Status FillImage(Side side, ConvTensor tensor, int64_t first_channel) const {
+  Status FillImage(Side side, const InputPart& part) const {
     const ChunkGrid grid(problem_, side);
     return ForEach(grid.count(), exact::FillImage{data(), grid, side,
-                                                  View(tensor), first_channel});
+                                                  View(part.tensor), part});
   }
 
   Status Queue(ConvTensor result) const {

@@ -54,13 +54,15 @@ struct Tables {
 struct FillImage {
   __device__ void operator()(int64_t index) const {
     const ChunkGrid::Place place = grid.Locate(index);
+    const int64_t position = place.position - part.first_position;
+    if (position < 0 || position >= image.layout().positions) return;
     const Chunk values = data.Image(
         side, place.sample * grid.layout().positions + place.position,
         place.chunk);
     grid.ForEachChannel(place, [&](int i, int64_t channel, int64_t /*at*/) {
-      channel -= first_channel;
+      channel -= part.first_channel;
       if (channel < 0 || channel >= image.layout().channels) return;
-      image.Set(image.layout().Index(place.sample, channel, place.position),
+      image.Set(image.layout().Index(place.sample, channel, position),
                 values[i] * ExactData::kImageUnit);
     });
   }
@@ -69,7 +71,7 @@ struct FillImage {
   ChunkGrid grid;
   Side side;
   TensorView image;
-  int64_t first_channel;  // The image may be one part of that side.
+  InputPart part;  // Where the image starts within that side.
 };
 
 // Any tensor but X and Y.

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import portafilter.torch as pf
-from portafilter.torch._compile import backend, region
+from portafilter.torch._compile import backend, memory, region
 
 pytestmark = MARKS
 
@@ -187,6 +187,37 @@ def test_fusions_in_16_bits(device, name, shape, dtype):
     result, taken = taken_of(model, x)
     assert_as_exact_as_pytorch(result, model, x)
     assert taken == chains
+
+
+def test_a_cache_of_frames_is_read_where_it_lies(device):
+    def function(m, x):
+        first = x.relu()
+        frames = torch.cat([first[:, :, -1:].clone(), x.tanh()], 2)
+        return m.a(first), m.valid(functional.pad(frames, (1, 0, 1, 0, 1, 0)))
+
+    model, x = lively(Parts(function, 3), device), image(device, 2, 8, 3, 4, 5)
+    result, taken = taken_of(model, x)
+    assert_close(result, model(x), check_stride=True)
+    assert taken == ["Concat + PadImage + Conv", "Conv"]
+
+
+def test_a_region_ends_where_it_would_hold_a_large_input_too_long(monkeypatch):
+    layers = [nn.Conv2d(64, 8, 1), nn.Conv2d(8, 64, 1), nn.Conv2d(64, 8, 1)]
+    model, x = lively(nn.Sequential(*layers), "cpu"), image("cpu", 1, 64, 64, 64)
+    regions = []
+    register = region.register
+    monkeypatch.setattr(
+        region,
+        "register",
+        lambda made, traced_with: (
+            regions.append(len(made.calls)) or register(made, traced_with)
+        ),
+    )
+    for negligible in 2 * x.nbytes, x.nbytes // 4:
+        monkeypatch.setattr(memory, "NEGLIGIBLE_BYTES", negligible)
+        torch.compiler.reset()
+        assert_close(ours(lambda x: model(x.cos()), freeze=True)(x), model(x.cos()))
+    assert regions == [3, 1, 2]
 
 
 def everything(m, x):

@@ -80,6 +80,23 @@ TEST_P(FusedConvTest, JoinedInputsAreAConcatenation) {
   }
 }
 
+TEST_P(FusedConvTest, JoinedFramesByHand) {
+  for (const bool last : {false, true}) {
+    TestNet net(device());
+    const auto frames = [&](int64_t outer, int64_t count) {
+      return last ? Shape{outer, count, 1, 1, 1} : Shape{outer, 1, count, 1, 1};
+    };
+    net.Feed("cache", frames(2, 1), {1, 4});
+    net.Feed("X", frames(2, 2), {2, 3, 5, 6});
+    net.Feed("W", frames(1, 2), {10, 1});
+    ASSERT_OK(net.Run(
+        Op("FusedConv", "cache,W,X", "Y",
+           StrCat("kernels=[2:1:1] no_bias=1 joined=1 join_frames=1 order=",
+                  last ? "NHWC" : "NCHW"))));
+    EXPECT_EQ(net.Fetch("Y"), (Values{12, 23, 45, 56}));
+  }
+}
+
 TEST_P(FusedConvTest, AnEmptyBatchHasEmptyResults) {
   TestNet net(device());
   net.Feed("X", {0, 4, 8}, {});
@@ -111,6 +128,7 @@ TEST(FusedConvArgumentsTest, MistakesAreNamed) {
   EXPECT_ERROR(run("X,W,W", "joined=1"), "only their channels may differ");
   EXPECT_ERROR(run("X,W,three", "joined=1"), "only their channels may differ");
   EXPECT_ERROR(run("X,W,X", "joined=1"), "expected 6");
+  EXPECT_ERROR(run("X,W,X", "joined=1 join_frames=1"), "three spatial axes");
   EXPECT_ERROR(run("X,W", "joined=6"), "expected 0 to 5");
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/cuda/launch.h"
 #include "core/cuda/warp.h"
+#include "operators/conv/floor.h"
 #include "operators/conv/solvers/common/workspace_layout.h"
 #include "operators/conv/solvers/rewrites/general.h"
 #include "operators/conv/solvers/rewrites/steps_pass.h"
@@ -198,6 +199,11 @@ class General final : public ConvSolver {
     std::vector<Candidate> candidates(1);
     if (MayPrepareOnlyInput(request.problem)) {
       candidates.push_back({std::string(kOnlyInput)});
+    }
+    for (Candidate& candidate : candidates) {
+      candidate.least_microseconds =
+          MicrosecondsToMove(WorkOf(request, candidate.config)->bytes) +
+          FloorMicroseconds(request.problem.Plain());
     }
     return candidates;
   }

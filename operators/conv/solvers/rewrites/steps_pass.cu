@@ -15,9 +15,9 @@ constexpr int kRowsAtOnce = 4;
 
 // A block takes a slab of one sample: some positions by some channels.
 struct Slabs {
-  Slabs(const ConvProblem& problem, Side side, int64_t channels, bool sums)
-      : positions(static_cast<int>(problem.layout(side).positions)),
-        vectors(static_cast<int>(channels / kStepChannels)) {
+  Slabs(const ConvProblem& problem, const Layout& layout, bool sums)
+      : positions(static_cast<int>(layout.positions)),
+        vectors(static_cast<int>(layout.channels / kStepChannels)) {
     constexpr int kMostAcross = 32;
     constexpr int kMostRounds = 8;
     constexpr int64_t kEnoughBlocks = 2048;
@@ -46,6 +46,7 @@ struct Pass {
   const void* from;
   void* to;  // Null if it only sums.
   int first_channel, to_channels;
+  int first_position, to_positions;
   float* sums;
 };
 
@@ -79,6 +80,8 @@ __global__ void __launch_bounds__(kThreads)
   const int first_vector = slab_column * slabs.across.value();
   const int channel = (first_vector + in_line) * kStepChannels;
   const int channels = slabs.vectors * kStepChannels;
+  const int shift =
+      pass.first_position + sample * (pass.to_positions - slabs.positions);
   float sums[2 * kStepChannels] = {};
   int next = in_sample * slabs.rounds * kRowsAtOnce * slabs.down + line;
   const int end = line < slabs.down && channel < channels ? slabs.positions : 0;
@@ -104,7 +107,7 @@ __global__ void __launch_bounds__(kThreads)
       const auto rounded = ChannelVector<T>::Round(values[row]);
       if (pass.to != nullptr) {
         rounded.Store(static_cast<T*>(pass.to) + pass.first_channel + channel +
-                      int64_t{positions[row]} * pass.to_channels);
+                      int64_t{positions[row] + shift} * pass.to_channels);
       }
 #pragma unroll
       for (int c = 0; kSums && c < kStepChannels; ++c) {
@@ -128,8 +131,7 @@ Status Queue(DataType type, const Pass& pass, Stream stream) {
 }
 
 Slabs OutputSlabs(const ConvProblem& problem) {
-  return {problem, problem.writes, problem.layout(problem.writes).channels,
-          problem.statistics};
+  return {problem, problem.layout(problem.writes), problem.statistics};
 }
 
 }  // namespace
@@ -139,7 +141,7 @@ bool SuitsStepsPass(const ConvProblem& problem, Side side) {
       (feature::kPlain | feature::kFusions) & ~feature::kFloat64;
   constexpr int64_t kMostVectors = int64_t{1} << 30;
   int64_t channels = problem.layout(side).channels;
-  if (side != problem.writes) {
+  if (side != problem.writes && !problem.joins_frames) {
     for (const int64_t joined : problem.joined) channels |= joined;
   }
   return problem.order == Order::kNhwc && problem.alignment == kMaxAlignment &&
@@ -154,12 +156,15 @@ Status PrepareInput(const ConvProblem& problem, const ConvBuffers& buffers,
   const Side side = Opposite(problem.writes);
   for (const InputPart& part : problem.input_parts()) {
     const Pass pass = {
-        .slabs = {problem, side, part.channels, /*sums=*/false},
+        .slabs = {problem, problem.ViewOf(part.tensor).layout(),
+                  /*sums=*/false},
         .steps = VectorSteps::Before(problem, buffers),
         .from = buffers.at(part.tensor),
         .to = whole,
         .first_channel = static_cast<int>(part.first_channel),
-        .to_channels = static_cast<int>(problem.layout(side).channels)};
+        .to_channels = static_cast<int>(problem.layout(side).channels),
+        .first_position = static_cast<int>(part.first_position),
+        .to_positions = static_cast<int>(problem.layout(side).positions)};
     PF_RETURN_IF_ERROR(Queue(problem.type, pass, stream));
   }
   return OkStatus();
@@ -178,6 +183,7 @@ Status FinishOutput(const ConvProblem& problem, const ConvBuffers& buffers,
                      .from = buffers.out,
                      .to = HasSteps(problem.after) ? buffers.out : nullptr,
                      .to_channels = slabs.vectors * kStepChannels,
+                     .to_positions = slabs.positions,
                      .sums = partial.Place(buffers, workspace)};
   PF_RETURN_IF_ERROR(Queue(problem.type, pass, stream));
   return partial.Sum(buffers, workspace, stream);

@@ -30,6 +30,7 @@ class Chain:
     result: Node
     # Nothing else reads any of these but the result.
     nodes: list[Node]
+    joins_frames: bool = False
     padded: bool = False
     upsampling: sources.Upsampling | None = None
     before: list[Step] = field(default_factory=list)
@@ -255,10 +256,12 @@ class ChainFinder:
         for node, chains in readers.items():
             outputs = {x for chain in chains for x in sources.nodes_of(chain.after)}
             inputs = {x for chain in chains for x in chain.nodes} - outputs
-            if (parts := sources.read_parts(node)) and inputs.issuperset(node.users):
+            frames = sources.read_frames(node)
+            parts = frames or sources.read_parts(node)
+            if parts and inputs.issuperset(node.users):
                 for chain in chains:
                     self._absorb(chain, [node], parts[0])
-                    chain.parts = parts
+                    chain.parts, chain.joins_frames = parts, frames is not None
 
     def _ask_for_statistics(self, node: Node) -> None:
         for part in sources.read_parts(node) or [node]:

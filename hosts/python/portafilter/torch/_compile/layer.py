@@ -46,6 +46,7 @@ class Layer:
     type: str
     window: dict[str, Any]  # Arguments, such as `kernels`.
     parts: int = 1
+    join_frames: bool = False
     bias: bool = False
     before: Sequence[str] = ()
     after: Sequence[str] = ()
@@ -125,7 +126,8 @@ def _run_in_pytorch(text: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     layer = parse(text)
     rest = iter(tensors[layer.parts :])
     parameters = [next(rest) for _ in range(0 if layer.is_pool else 1 + layer.bias)]
-    x = _run_steps(torch.cat(list(tensors[: layer.parts]), -1), layer.before, rest)
+    x = torch.cat(list(tensors[: layer.parts]), 1 if layer.join_frames else -1)
+    x = _run_steps(x, layer.before, rest)
     y = _slide(layer, x.movedim(-1, 1), parameters).movedim(1, -1)
     y = _run_steps(y, layer.after, rest).contiguous()
     if not layer.statistics:
@@ -139,6 +141,8 @@ def _describe_outputs(text: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     window, rank = layer.window, x.ndim - 2
     sizes = []
     for axis, size in enumerate(x.shape[1:-1]):
+        if layer.join_frames and axis == 0:
+            size = sum(part.shape[1] for part in tensors[: layer.parts])
         dilation = window.get("dilations", [1] * rank)[axis]
         reach = (window["kernels"][axis] - 1) * dilation + 1
         pads = window["pads"][axis] + window["pads"][rank + axis]

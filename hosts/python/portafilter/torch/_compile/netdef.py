@@ -103,12 +103,18 @@ class _Convolution:
             no_bias=self._bias is None,
             residual=residual is not None,
             joined=len(self._parts) - 1,
+            join_frames=self._call.layer.join_frames,
             before="+".join(kind for kind, _ in self._before),
             after="+".join(kind for kind, _ in after),
             **self._call.layer.window,
             **settings,
         )
         return inputs
+
+
+def _aligned(weight: Tensor) -> Tensor:
+    dense = weight.contiguous()
+    return dense if dense.data_ptr() % 16 == 0 else dense.clone()
 
 
 def write_net(
@@ -126,5 +132,5 @@ def write_net(
         convolution = _Convolution(call, weights)
         convolution.fold()
         read.update(convolution.write(builder))
-    used = {name: w.contiguous().cpu() for name, w in weights.items() if name in read}
+    used = {name: _aligned(w) for name, w in weights.items() if name in read}
     return builder.text(*outputs), used

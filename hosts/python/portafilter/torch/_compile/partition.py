@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.fx import Graph, GraphModule, Node
 
-from portafilter.torch._compile import layer, netdef, nodes, region
+from portafilter.torch._compile import layer, memory, netdef, nodes, region
 
 
 def _tensors_of(call: Node) -> list[Node]:
@@ -120,10 +120,12 @@ def replace_regions(
 ) -> tuple[GraphModule, list[region.Region]]:
     """The regions must live for as long as the new module is used."""
     partitioner = _Partitioner(constants)
+    budget = memory.MemoryBudget(module.graph)
     for item in _schedule(module.graph):
         if isinstance(item, Node):
             partitioner.copy(item)
         else:
-            partitioner.replace(item)
+            for calls in budget.cut(item):
+                partitioner.replace(calls)
     partitioner.graph.eliminate_dead_code()
     return GraphModule(module, partitioner.graph), partitioner.regions

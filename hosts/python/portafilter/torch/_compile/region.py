@@ -71,6 +71,13 @@ class Region:
                 self.calls, self.outputs, self.weights(*frozen)
             )
             net = self._nets[key] = sessions.Net(text, weights, op_args, image.device)
+            # Holding the model's own tensors would keep the net for ever.
+            theirs = {tensor.untyped_storage().data_ptr() for tensor in frozen}
+            net.kept = [
+                weight
+                for weight in weights.values()
+                if weight.untyped_storage().data_ptr() not in theirs
+            ]
             # Another tensor may then take its address.
             net.watchers = [
                 weakref.ref(t.untyped_storage(), Forgetter(self, key)) for t in frozen

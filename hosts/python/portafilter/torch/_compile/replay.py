@@ -11,7 +11,7 @@ from torch._functorch._aot_autograd.schemas import OutputType
 from torch.fx import GraphModule, Node
 
 from portafilter.torch import _kernels
-from portafilter.torch._compile import layer, nodes, region, sessions, strides
+from portafilter.torch._compile import layer, memory, nodes, region, sessions, strides
 from portafilter.torch._compile.nodes import aten
 
 # A recording keeps its memory, and larger tensors keep the GPU busy anyway.
@@ -20,6 +20,7 @@ MOST_RECORDINGS = 4
 
 _ALSO_RECORDABLE = {
     aten.arange,
+    aten.as_strided,
     aten.full,
     aten._scaled_dot_product_cudnn_attention,
     aten._scaled_dot_product_efficient_attention,
@@ -34,7 +35,7 @@ def _is_recordable(node: Node) -> bool:
     if node.op == "placeholder":
         return isinstance(value, Tensor) and value.is_cuda and _is_static(value)
     is_known = (
-        node.target is layer.OPERATOR
+        node.target in (layer.OPERATOR, memory.KEEP)
         or strides.takes_any_strides(node)
         or getattr(node.target, "overloadpacket", None) in _ALSO_RECORDABLE
     )

@@ -10,7 +10,15 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
-from portafilter.torch._compile import chains, layer, nodes, sources, steps, strides
+from portafilter.torch._compile import (
+    chains,
+    layer,
+    memory,
+    nodes,
+    sources,
+    steps,
+    strides,
+)
 from portafilter.torch._compile.chains import Chain, ChainFinder
 from portafilter.torch._compile.nodes import aten
 
@@ -25,6 +33,13 @@ class _Rewriter(PropagateUnbackedSymInts):
         self._exposed = exposed
         self._chains = {chain.result: chain for chain in finder.chains}
         self._norms = {step.result: step for step in finder.norms}
+        self._cached_frames = {
+            part
+            for chain in finder.chains
+            for part in chain.parts
+            if chain.joins_frames and nodes.calls(part, aten.slice.Tensor)
+            if part not in exposed and nodes.operand(part).op != "placeholder"
+        }
         # The outputs of layers, so that the next reads them with no view between.
         self._dense: dict[Node, Tensor] = {}
         self._statistics: dict[Node, Tensor] = {}
@@ -49,6 +64,8 @@ class _Rewriter(PropagateUnbackedSymInts):
             result = self._normalize(norm)
         elif chains.is_spatial_mean(n) and n.args[0] in self._statistics:
             result = self._average(n)
+        elif n in self._cached_frames:
+            return memory.KEEP(super().run_node(n).movedim(1, -1)).movedim(-1, 1)
         else:
             result = super().run_node(n)
             # A view's strides follow from its tensor's.
@@ -94,7 +111,8 @@ class _Rewriter(PropagateUnbackedSymInts):
         tensors = [self._dense_as(part, order, is_product) for part in chain.parts]
         if core.filter is None:
             return tensors
-        x, read = tensors[0], sum(part.shape[-1] for part in tensors)
+        x = tensors[0]
+        read = x.shape[-1] if chain.joins_frames else sum(t.shape[-1] for t in tensors)
         weight = self.of(core.filter)
         written = weight.shape[0]
         if core.type == "ConvTranspose":
@@ -120,6 +138,7 @@ class _Rewriter(PropagateUnbackedSymInts):
             type="Conv" if kind == "FC" else kind,
             window=chain.window,
             parts=len(chain.parts),
+            join_frames=chain.joins_frames,
             bias=core.bias is not None,
             before=steps.kinds_of(chain.before),
             after=steps.kinds_of(chain.after),
@@ -149,7 +168,12 @@ def _cancel_views(module: GraphModule) -> None:
 
 
 # From a tensor to one of the same shape, these lose no element.
-_WHOLE_VIEWS = (*nodes.RESHAPES, aten.expand.default, aten.permute.default, aten.select.int)
+_WHOLE_VIEWS = (
+    *nodes.RESHAPES,
+    aten.expand.default,
+    aten.permute.default,
+    aten.select.int,
+)
 
 
 def rewrite(

@@ -38,15 +38,15 @@ def op_args(dtype: torch.dtype) -> str:
 
 
 class _Keeper(threading.local):
-    sessions: "set[_Session] | None" = None
+    sessions: set[Any] | None = None
 
 
 _keeper = _Keeper()
 
 
 @contextlib.contextmanager
-def kept() -> Iterator["set[_Session]"]:
-    """For a CUDA graph of our own, which then holds the sessions that it reads."""
+def kept() -> Iterator[set[Any]]:
+    """For a CUDA graph of our own, which then holds the nets and sessions that it reads."""
     _keeper.sessions = set()
     try:
         yield _keeper.sessions
@@ -110,7 +110,8 @@ class Net:
         arguments: str,
         device: torch.device,
     ) -> None:
-        """The weights are dense and on the CPU. `arguments` is from `op_args`."""
+        """It borrows the weights, which are dense. `arguments` is from `op_args`."""
+        self.kept: list[Tensor] = []
         self.watchers: list[Any] = []
         self._device = device
         convolutions = text.count('type: "FusedConv')
@@ -120,12 +121,16 @@ class Net:
         # A CUDA graph may read their memory at any later time.
         self._captured: dict[tuple[Any, ...], _Session] = {}
 
+        if device.type == "cuda":
+            # Other streams may read them too.
+            torch.cuda.current_stream(device).synchronize()
         views = _describe(weights)
         _point(views, weights.values())
         options = _capi.NetOptions(
             struct_size=c.sizeof(_capi.NetOptions),
             weights=views,
             weight_count=len(views),
+            flags=_capi.NET_AS_WRITTEN | _capi.NET_BORROW_WEIGHTS,
             # A net without a convolution has no operator to take them.
             op_args=arguments.encode() if convolutions else None,
         )
@@ -148,14 +153,19 @@ class Net:
         inputs = [tensor.contiguous() for tensor in inputs]
         if self._device.type == "cpu":
             return self._run(self._session(inputs, describe_outputs), inputs, None)
-        with torch.cuda.device(self._device):
-            stream = torch.cuda.current_stream().cuda_stream
-            is_captured = torch.cuda.is_current_stream_capturing()
-            is_users = is_captured and _keeper.sessions is None
-            session = self._session(inputs, describe_outputs, stream, is_users)
-            if _keeper.sessions is not None:
-                _keeper.sessions.add(session)
-            return self._run(session, inputs, stream)
+        index = self._device.index
+        if torch._C._cuda_getDevice() != index:
+            with torch.cuda.device(index):
+                return self.run(inputs, describe_outputs)
+        # The public functions take longer than a launch.
+        stream = torch._C._cuda_getCurrentRawStream(index)
+        is_users = (
+            _keeper.sessions is None and torch._C._cuda_isCurrentStreamCapturing()
+        )
+        session = self._session(inputs, describe_outputs, stream, is_users)
+        if _keeper.sessions is not None:
+            _keeper.sessions.add((self, session))
+        return self._run(session, inputs, stream)
 
     def _run(
         self, session: _Session, inputs: Sequence[Tensor], stream: int | None

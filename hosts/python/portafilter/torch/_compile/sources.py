@@ -142,22 +142,31 @@ def steps_leading_to(node: Node, ending_at: Mapping[Node, Step]) -> list[Step]:
     return found
 
 
-def read_parts(node: Node) -> list[Node] | None:
-    """What it concatenates along the channels, if a convolution can read those."""
+def _read_concatenation(node: Node, axis: int) -> list[Node] | None:
     if not calls(node, aten.cat.default):
         return None
     parts, whole = nodes.argument(node, 0, "tensors"), value_of(node)
-    if (
-        nodes.argument(node, 1, "dim", 0) % whole.ndim != 1
-        or len(parts) > layer.MOST_PARTS
-    ):
-        return None
-    for value in map(value_of, parts):
-        if (value.dtype, value.ndim) != (whole.dtype, whole.ndim):
-            return None
-        if not nodes.has_whole_vectors(value.shape[1]) or value.shape[1] == 0:
-            return None
-    return list(parts)
+    suits = (
+        nodes.argument(node, 1, "dim", 0) % whole.ndim == axis
+        and len(parts) <= layer.MOST_PARTS
+        and all(
+            (value.dtype, value.ndim) == (whole.dtype, whole.ndim)
+            and nodes.has_whole_vectors(value.shape[1])
+            and not nodes.equal(value.shape[axis], 0)
+            for value in map(value_of, parts)
+        )
+    )
+    return list(parts) if suits else None
+
+
+def read_parts(node: Node) -> list[Node] | None:
+    """What it concatenates along the channels, if a convolution can read those."""
+    return _read_concatenation(node, 1)
+
+
+def read_frames(node: Node) -> list[Node] | None:
+    """Likewise along the depth of a volume."""
+    return _read_concatenation(node, 2) if value_of(node).ndim == 5 else None
 
 
 def nodes_of(some: list[Step]) -> list[Node]:

@@ -8,21 +8,34 @@
 namespace portafilter::halo {
 namespace {
 
+// Fitted on an H100 to the times of the layers of ten networks.
 constexpr double kSharedBytesPerClock = 128;
 constexpr double kCacheBytesPerClock = 40;
+constexpr double kBoxRowClocks = 2;
 constexpr double kInputLatency = 1500;
 constexpr double kWeightLatency = 700;
+constexpr double kStageClocks = 30;
+constexpr double kStepClocks = 10;
+constexpr double kHandoverClocks = 200;
+constexpr double kJobClocks = 500;
+// The rest are for a warp to take 32 values in each lane through something.
+constexpr double kStoreClocks = 350;
+constexpr double kResidualClocks = 300;
+constexpr double kStatisticsClocks = 300;
+constexpr double kTransformClocks = 250;
+constexpr double kAddClocks = 600;
+constexpr double kLightStepClocks = 120;
+constexpr double kHeavyStepClocks = 500;
+// Of those two, in a prologue that has a loop of its own.
+constexpr double kUsualPrologueShare = 0.4;
 
-// For a warp to take 32 values in each lane through a step.
 double StepClocks(const ConvStep& step) {
-  if (step.kind == ConvStep::kNone) return 0;
-  if (step.kind == ConvStep::kAdd) return 600;
-  if (step.kind == ConvStep::kSnake) return 400;
-  if (step.kind != ConvStep::kActivate) return 120;
-  if (step.activation == Activation::kIdentity) return 0;
-  return IsClamp(step.activation) || step.activation == Activation::kLeakyRelu
-             ? 100
-             : 560;
+  if (step == ConvStep() || step == ConvStep{ConvStep::kActivate}) return 0;
+  if (step.kind == ConvStep::kAdd) return kAddClocks;
+  const bool is_light =
+      step.kind != ConvStep::kSnake &&
+      (IsClamp(step.activation) || step.activation == Activation::kLeakyRelu);
+  return is_light ? kLightStepClocks : kHeavyStepClocks;
 }
 
 double StepClocks(const ConvSteps& steps) {
@@ -35,12 +48,13 @@ double EpilogueClocks(const ConvProblem& problem, const Layer& layer,
                       const Tiling& tiling) {
   const SumShape& shape = tiling.shape();
   const double chunk =
-      350 + (problem.statistics ? 300 : 0) + StepClocks(problem.after) +
+      kStoreClocks + (problem.statistics ? kStatisticsClocks : 0) +
+      StepClocks(problem.after) +
       StepClocks(ConvStep{ConvStep::kActivate, problem.activation}) +
-      (problem.residual ? StepClocks(ConvStep{ConvStep::kAdd}) : 0);
+      (problem.residual ? kResidualClocks : 0);
   // A lone fragment has half the values, but all of the waiting.
   const double sets = shape.fragments == 1 ? 0.65 : shape.fragment_sets();
-  return 500 +
+  return kJobClocks +
          chunk * sets * CeilDiv(layer.columns(), 32) / tiling.column_tiles;
 }
 
@@ -48,18 +62,10 @@ double EpilogueClocks(const ConvProblem& problem, const Layer& layer,
 double BoxesOfJob(const Layer& layer, const Tiling& tiling) {
   double boxes = 1;
   for (int a = 0; a < 3; ++a) {
-    const Layer::Axis& axis = layer.axes[a];
     if (tiling.boxes[a] == 1) continue;
-    const int pitch = tiling.tile[a] * axis.stride;
-    double met = 0;
-    for (int tap = 0; tap < axis.taps; ++tap) {
-      const int start = tap * axis.dilation - axis.pad;
-      const int first = std::max(FloorDiv(axis.stride - 1 - start, pitch), 0);
-      const int end = std::min(FloorDiv(axis.source - 1 - start, pitch) + 1,
-                               tiling.tiles[a]);
-      met += std::max(end - first, 0);
-    }
-    boxes *= met / tiling.tiles[a];
+    const auto met = static_cast<double>(
+        BoxesAlong(layer.axes[a], tiling.tile[a], tiling.tiles[a]));
+    boxes *= std::max(met / tiling.tiles[a], 1.0);
   }
   return boxes;
 }
@@ -93,19 +99,24 @@ double EstimateClocks(const ConvRequest& request, const Layer& layer,
                         (input_bytes * (transforms ? 3 : 1) + weight_bytes) /
                             kSharedBytesPerClock;
   const double cache = (input_bytes + weight_bytes) / kCacheBytesPerClock;
+  const double copying = kBoxRowClocks * stages * tiling.box_pixels();
+  const double share = Prologue::Of(problem.before).function == Prologue::kOther
+                           ? 1
+                           : kUsualPrologueShare;
   // A warpgroup takes 8 KiB at a time.
   const double box_transform =
       transforms ? CeilDiv(tiling.box_pixels() * tiling.row_bytes(), 8192) *
-                       (250 + StepClocks(problem.before))
+                       (kTransformClocks + share * StepClocks(problem.before))
                  : 0;
   const double input_waits =
       stages * (kInputLatency + box_transform) / (tiling.input_stages - 1);
   const double weight_waits = weight_bytes / tiling.weight_stage_bytes() *
                               kWeightLatency /
                               std::max(tiling.weight_stages - 1, 1);
-  const double main = Bottleneck({std::max(tensor, shared), cache, input_waits,
-                                  stages * box_transform, weight_waits}) +
-                      30 * stages + 200;
+  const double main =
+      Bottleneck({std::max(tensor, shared), cache, copying, input_waits,
+                  stages * box_transform, weight_waits}) +
+      kStageClocks * stages + kStepClocks * steps + kHandoverClocks;
 
   const double epilogue = EpilogueClocks(problem, layer, tiling);
   const double job = tiling.cooperative

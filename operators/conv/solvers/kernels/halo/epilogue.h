@@ -188,7 +188,8 @@ class TileEpilogue {
     const auto& [d, h, w] = task_.axes;
     const int first_fragment =
         (task_.cooperative ? warpgroup_ * kFragments : 0) + 2 * set;
-    if (task_.is_line && task_.columns == task_.phase_columns.value()) {
+    if (task_.form == Form::kLine &&
+        task_.columns == task_.phase_columns.value()) {
       const int first = job_.first[2] + first_fragment * kFragmentRows +
                         2 * kFragmentSide * warp() + lane() / 4;
 #pragma unroll
@@ -200,25 +201,42 @@ class TileEpilogue {
     }
     const auto [outer_phase, x_phase] = w.phases.Divide(phase);
     const auto [z_phase, y_phase] = h.phases.Divide(outer_phase);
+    const int phases[3] = {z_phase, y_phase, x_phase};
+    const auto position = [&](int sample, const int(&in_tile)[3]) {
+      bool inside = sample < task_.samples;
+#pragma unroll
+      for (int a = 0; a < 3; ++a) {
+        const Task::Axis& axis = task_.axes[a];
+        const int at = (job_.first[a] + in_tile[a]) * axis.phases.value() +
+                       phases[a] - axis.shift;
+        inside = inside && InRange(at, axis.target);
+        sample =
+            static_cast<int>(static_cast<unsigned>(sample) * axis.target + at);
+      }
+      return inside ? sample : -1;
+    };
+    if (task_.form == Form::kSquare) {
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const int* const corner =
+            task_.fragment_corners[first_fragment + row / 2];
+        positions[row] =
+            position(job_.sample, {corner[0], corner[1] + 2 * warp() + row % 2,
+                                   corner[2] + lane() / 4});
+      }
+      return;
+    }
+    const int log_width = __popc(w.tile - 1);
+    const int log_plane = __popc(h.tile * w.tile - 1);
+    const int log_volume = __popc(d.tile * h.tile * w.tile - 1);
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      const int* const corner =
-          task_.fragment_corners[first_fragment + row / 2];
-      const int line = 2 * warp() + row % 2;
-      const auto target = [&](int a, int offset, int own_phase) {
-        const Task::Axis& axis = task_.axes[a];
-        return (job_.first[a] + corner[a] + offset) * axis.phases.value() +
-               own_phase - axis.shift;
-      };
-      const int z = target(0, 0, z_phase);
-      const int y = target(1, task_.is_line ? 0 : line, y_phase);
-      const int x = target(
-          2, lane() / 4 + (task_.is_line ? kFragmentSide * line : 0), x_phase);
-      const bool inside =
-          InRange(z, d.target) && InRange(y, h.target) && InRange(x, w.target);
+      const int output = (first_fragment + row / 2) * kFragmentRows +
+                         (2 * warp() + row % 2) * kFragmentSide + lane() / 4;
       positions[row] =
-          inside ? ((job_.sample * d.target + z) * h.target + y) * w.target + x
-                 : -1;
+          position(job_.sample + (output >> log_volume),
+                   {output >> log_plane & (d.tile - 1),
+                    output >> log_width & (h.tile - 1), output & (w.tile - 1)});
     }
   }
 

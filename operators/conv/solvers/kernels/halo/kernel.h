@@ -90,7 +90,8 @@ class Multiplier {
   __device__ __forceinline__ void Multiply(int boxes, Sums& sums) {
     const Event ready = task_.before.empty() ? kLoaded : kTransformed;
     const int line_bytes =
-        (task_.is_line ? kFragmentSide : task_.axes[2].box.value()) *
+        (task_.form == Form::kSquare ? task_.axes[2].box.value()
+                                     : kFragmentSide) *
         task_.row_bytes;
     int fragments[kFragments];
 #pragma unroll

@@ -100,17 +100,18 @@ StatusOr<Layer> Layer::Of(const ConvProblem& problem) {
       static_cast<int>(problem.layout(problem.writes).channels);
   Layer layer = {.samples = static_cast<int>(g.batch),
                  .parts = problem.input_parts(),
+                 .joins_frames = problem.joins_frames,
+                 .mixes_samples = !problem.statistics &&
+                                  !DependsOnSample(problem.before) &&
+                                  !DependsOnSample(problem.after),
                  .channels = channels,
                  .phase_columns = RoundUp(channels, kVectorChannels)};
-  if (!g.is_pointwise()) {
+  if (!g.is_pointwise() || problem.joins_frames) {
     std::ranges::transform(g.axes, layer.axes.begin(),
                            problem.fprop() ? Forwards : Backwards);
     return layer;
   }
-  if (!problem.statistics && !DependsOnSample(problem.before) &&
-      !DependsOnSample(problem.after)) {
-    layer.samples = 1;
-  }
+  if (layer.mixes_samples) layer.samples = 1;
   layer.axes[2].source = layer.axes[2].target =
       static_cast<int>(g.batch / layer.samples * g.x_positions());
   return layer;

@@ -50,6 +50,11 @@ struct Layer {
   int samples;
   std::array<Axis, 3> axes;
   std::vector<InputPart> parts;
+  // Then a box holds one frame, and the first part stands for all their
+  // channels.
+  bool joins_frames;
+  // Whether a tile may span samples.
+  bool mixes_samples;
   int channels;       // Of the target.
   int phase_columns;  // Those, rounded up to whole vectors.
 };

@@ -28,6 +28,9 @@ __device__ __forceinline__ void LoadBoxes(const Task& task, Ring ring) {
   for (int index = blockIdx.x; index < task.jobs; index += gridDim.x) {
     const Job job(task, index);
     job.ForEachBox(task, [&](int /*box*/, const int(&corner)[3]) {
+      int frames = task.frame_parts - 1;  // The part that has them.
+      while (frames > 0 && task.parts[frames].first_frame > corner[0]) --frames;
+      const int z = corner[0] - task.parts[frames].first_frame;
 #pragma unroll 1
       for (int b = 0; b < task.block_count; ++b) {
         const Task::Block block = task.blocks[b];
@@ -35,9 +38,10 @@ __device__ __forceinline__ void LoadBoxes(const Task& task, Ring ring) {
 #pragma unroll 1
           for (int i = 0; i < task.box_pieces; ++i) {
             const int x = corner[2] + i * piece_pixels * task.axes[2].stride;
-            CopyBox(ring.stage() + i * piece_bytes, task.maps[block.part],
-                    {block.channel, x, corner[1], corner[0], job.sample},
-                    piece_bytes, ring.barrier(kLoaded));
+            CopyBox(ring.stage() + i * piece_bytes,
+                    task.maps[frames + block.part],
+                    {block.channel, x, corner[1], z, job.sample}, piece_bytes,
+                    ring.barrier(kLoaded));
           }
         });
       }

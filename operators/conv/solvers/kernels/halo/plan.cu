@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 
 #include "core/cuda/launch.h"
@@ -30,13 +31,19 @@ void DescribeBoxes(const Layer& layer, const Tiling& tiling, Task& task) {
     task.step_offsets[0][i] = task.step_offsets[1][2 * i] = offset(tap);
     task.step_offsets[1][2 * i + 1] = offset(tap) + 2 * kStepDepth / 16;
   });
-  ForEachPlace(tiling.fragments, [&](int i, std::array<int, 3> corner) {
-    for (int a = 0; a < 3; ++a) {
-      corner[a] *= tiling.tile[a] / tiling.fragments[a];
-      task.fragment_corners[i][a] = corner[a];
-    }
-    task.fragment_offsets[i] = offset(corner);
-  });
+  for (int i = 0; i < kMostFragments; ++i) {
+    task.fragment_offsets[i] = i * kFragmentRows * tiling.row_bytes() / 16;
+  }
+  if (tiling.form == Form::kSquare) {
+    const auto [depth, height, width] = tiling.tile;
+    ForEachPlace({depth, height / kFragmentSide, width / kFragmentSide},
+                 [&](int i, std::array<int, 3> corner) {
+                   corner[1] *= kFragmentSide;
+                   corner[2] *= kFragmentSide;
+                   std::ranges::copy(corner, task.fragment_corners[i]);
+                   task.fragment_offsets[i] = offset(corner);
+                 });
+  }
   ForEachBlock(
       layer, tiling.block_channels, [&](int part, int first, int steps) {
         task.blocks[task.block_count++] = {static_cast<uint8_t>(part),
@@ -51,8 +58,13 @@ void DescribeBoxes(const Layer& layer, const Tiling& tiling, Task& task) {
 void Describe(const Layer& layer, const Tiling& tiling, Task& task) {
   for (size_t i = 0; i < layer.parts.size(); ++i) {
     task.parts[i] = {static_cast<int>(layer.parts[i].first_channel),
-                     static_cast<int>(layer.parts[i].channels)};
+                     static_cast<int>(layer.parts[i].channels),
+                     static_cast<int>(layer.parts[i].first_frame)};
   }
+  task.frame_parts =
+      layer.joins_frames ? static_cast<int>(layer.parts.size()) : 1;
+  task.samples = layer.samples;
+  task.tile_samples = tiling.tile_samples;
   for (int a = 0; a < 3; ++a) {
     const Layer::Axis& axis = layer.axes[a];
     task.axes[a] = {.source = axis.source,
@@ -75,7 +87,7 @@ void Describe(const Layer& layer, const Tiling& tiling, Task& task) {
   task.channels = layer.channels;
   task.cooperative = tiling.cooperative;
   task.resident = tiling.resident;
-  task.is_line = tiling.is_line;
+  task.form = tiling.form;
   task.follows_phase =
       tiling.follows_phase &&
       (layer.axes[0].shift | layer.axes[1].shift | layer.axes[2].shift) != 0;
@@ -103,13 +115,14 @@ BoxShape BoxOf(const Layer& layer, const Tiling& tiling,
   shape.sizes[0] = part.channels;
   shape.extents[0] = tiling.block_channels;
   shape.sizes[4] = layer.samples;
-  shape.extents[4] = 1;
+  shape.extents[4] = tiling.tile_samples;
   for (int a = 0; a < 3; ++a) {
     const int pixels = tiling.box[a] / (a == 2 ? tiling.box_pieces : 1);
     shape.sizes[3 - a] = layer.axes[a].source;
     shape.extents[3 - a] = pixels * layer.axes[a].stride;
     shape.strides[3 - a] = layer.axes[a].stride;
   }
+  if (layer.joins_frames) shape.sizes[3] = part.frames;
   return shape;
 }
 

@@ -32,15 +32,18 @@ struct Task {
   };
 
   struct Part {
-    int first_channel, channels;
+    int first_channel, channels, first_frame;
   };
 
   TensorMap maps[1 + kMostJoined];
   Part parts[1 + kMostJoined];
   Axis axes[3];
   Divisor column_tiles, phase_columns;
+  int frame_parts;  // One, unless frames are joined.
+  int samples, tile_samples;
   int jobs, columns, tile_columns, channels;
-  bool cooperative, resident, is_line;
+  bool cooperative, resident;
+  Form form;
   bool follows_phase;  // And some axis has a shift.
   bool splits;         // Whether a tile has several boxes.
 
@@ -82,10 +85,11 @@ struct Job {
       first[a] = index * task.axes[a].tile;
     };
     place(2);
-    if (!task.is_line) {
+    if (task.form != Form::kLine) {
       place(1);
       place(0);
     }
+    sample *= task.tile_samples;
     if (!task.follows_phase) return;
     int phase = task.phase_columns.Quotient(column_tile * task.tile_columns);
 #pragma unroll
@@ -155,7 +159,7 @@ struct Job {
 
   int tile;  // Counted through the batch.
   int column_tile;
-  int sample;
+  int sample;    // The first.
   int first[3];  // Output.
 };
 

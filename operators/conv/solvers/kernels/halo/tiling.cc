@@ -1,6 +1,8 @@
 #include "operators/conv/solvers/kernels/halo/tiling.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <optional>
 
 namespace portafilter::halo {
@@ -10,20 +12,23 @@ namespace {
 constexpr int kMostBoxSide = 256;
 constexpr int kMostBoxStride = 8;
 
+int TilesAlong(const Layer::Axis& axis, int tile, bool follows_phase) {
+  return CeilDiv(
+      CeilDiv(axis.target + (follows_phase ? 0 : axis.shift), axis.phases),
+      tile);
+}
+
 bool CutAxis(const Layer::Axis& axis, int index, Tiling& tiling) {
-  const int side = tiling.is_line ? (index == 2 ? kFragmentRows : 1)
-                                  : (index == 0 ? 1 : kFragmentSide);
-  const int tile = tiling.tile[index] = tiling.fragments[index] * side;
-  const int outputs = CeilDiv(
-      axis.target + (tiling.follows_phase ? 0 : axis.shift), axis.phases);
-  tiling.tiles[index] = CeilDiv(outputs, tile);
-  const bool is_split = index < tiling.split_axes || axis.stride > 1 ||
-                        (tiling.is_line && index < 2);
+  const int tile = tiling.tile[index];
+  const bool is_line = tiling.form == Form::kLine;
+  tiling.tiles[index] = TilesAlong(axis, tile, tiling.follows_phase);
+  const bool is_split =
+      index < tiling.split_axes || axis.stride > 1 || (is_line && index < 2);
   tiling.boxes[index] = is_split ? axis.taps : 1;
   int& box = tiling.box[index];
   box = tile + (is_split ? 0 : (axis.taps - 1) * axis.dilation);
   if (axis.stride > kMostBoxStride) return false;
-  if (!tiling.is_line || index < 2) return box * axis.stride <= kMostBoxSide;
+  if (!is_line || index < 2) return box * axis.stride <= kMostBoxSide;
   constexpr int kLongestLine = 2048;
   if (box > kLongestLine) return false;
   tiling.box_pieces =
@@ -35,9 +40,9 @@ bool CutAxis(const Layer::Axis& axis, int index, Tiling& tiling) {
 // Whether the kernel can run it, given enough shared memory.
 bool Cut(const ConvRequest& request, const Layer& layer, Tiling& tiling) {
   const int columns = tiling.shape().columns;
-  tiling.follows_phase = layer.phase_columns % columns == 0;
   tiling.column_tiles = CeilDiv(layer.columns(), columns);
-  int64_t jobs = int64_t{layer.samples} * tiling.column_tiles;
+  int64_t jobs = int64_t{CeilDiv(layer.samples, tiling.tile_samples)} *
+                 tiling.column_tiles;
   int64_t boxes = 1;
   int64_t taps = 1;
   for (int a = 0; a < 3; ++a) {
@@ -46,6 +51,7 @@ bool Cut(const ConvRequest& request, const Layer& layer, Tiling& tiling) {
     boxes *= tiling.boxes[a];
     taps *= layer.axes[a].taps;
   }
+  if (layer.joins_frames && tiling.box[0] > 1) return false;
   if (taps / boxes > kMostTaps || jobs > INT32_MAX / 2 ||
       tiling.box_pixels() > kMostBoxBytes / tiling.row_bytes()) {
     return false;
@@ -112,36 +118,91 @@ void FitStages(const ConvRequest& request, const Layer& layer, Tiling tiling,
   }
 }
 
+// Gives it the sides that leave the fewest boxes, and of those the widest.
+void ChoosePackedTile(const Layer& layer, int outputs, Tiling& tiling) {
+  const int bits = std::countr_zero(static_cast<unsigned>(outputs));
+  std::array<std::array<double, 10>, 3> boxes;
+  for (int a = 0; a < 3; ++a) {
+    for (int log = 0; log <= bits; ++log) {
+      const Layer::Axis& axis = layer.axes[a];
+      const int tiles = TilesAlong(axis, 1 << log, tiling.follows_phase);
+      boxes[a][log] = axis.stride << log > kMostBoxSide
+                          ? INFINITY
+                          : static_cast<double>(std::max<int64_t>(
+                                BoxesAlong(axis, 1 << log, tiles), tiles));
+    }
+  }
+  const int most_samples = layer.mixes_samples ? kMostBoxSide : 1;
+  double least = INFINITY;
+  tiling.tile = {1, 1, outputs};
+  for (int w = bits; w >= 0; --w) {
+    for (int h = bits - w; h >= 0; --h) {
+      for (int d = layer.joins_frames ? 0 : bits - w - h; d >= 0; --d) {
+        const int samples = outputs >> (w + h + d);
+        const double count = boxes[0][d] * boxes[1][h] * boxes[2][w] *
+                             CeilDiv(layer.samples, samples);
+        if (samples > most_samples || count >= least) continue;
+        least = count;
+        tiling.tile = {1 << d, 1 << h, 1 << w};
+        tiling.tile_samples = samples;
+      }
+    }
+  }
+}
+
 std::optional<Tiling> QuickestForm(const ConvRequest& request,
-                                   const Layer& layer, const Tiling& kind) {
+                                   const Layer& layer, Tiling kind) {
   const int count = kind.shape().fragments * kind.warpgroups();
   const auto is_flat = [&](int a) {
     return layer.axes[a].target == 1 && layer.axes[a].shift == 0;
   };
   std::optional<Tiling> best;
-  Tiling form = kind;
-  form.is_line = is_flat(0) && is_flat(1);
+  const auto consider = [&](Tiling tiling) {
+    if (Cut(request, layer, tiling)) FitStages(request, layer, tiling, best);
+  };
+  kind.follows_phase = layer.phase_columns % kind.shape().columns == 0;
+  const bool is_line = is_flat(0) && is_flat(1);
+  kind.form = is_line ? Form::kLine : Form::kSquare;
   for (int depth = 1; depth <= (is_flat(0) ? 1 : count); depth *= 2) {
-    for (int height = 1; height <= (form.is_line ? 1 : count / depth);
-         height *= 2) {
-      form.fragments = {depth, height, count / depth / height};
-      for (form.split_axes = 0; form.split_axes <= 3; ++form.split_axes) {
-        if (form.split_axes > 0 && layer.axes[form.split_axes - 1].taps == 1) {
-          continue;
+    for (int height = 1; height <= (is_line ? 1 : count / depth); height *= 2) {
+      const int width = count / depth / height;
+      kind.tile = {depth, kFragmentSide * height, kFragmentSide * width};
+      if (is_line) kind.tile = {1, 1, kFragmentRows * width};
+      for (kind.split_axes = 0; kind.split_axes <= 3; ++kind.split_axes) {
+        if (kind.split_axes == 0 || layer.axes[kind.split_axes - 1].taps > 1) {
+          consider(kind);
         }
-        Tiling tiling = form;
-        if (Cut(request, layer, tiling))
-          FitStages(request, layer, tiling, best);
       }
     }
+  }
+  // The steps before would run again for each tap.
+  if (!HasSteps(request.problem.before)) {
+    kind.form = Form::kPacked;
+    kind.split_axes = 3;
+    ChoosePackedTile(layer, count * kFragmentRows, kind);
+    consider(kind);
   }
   return best;
 }
 
 }  // namespace
 
+int64_t BoxesAlong(const Layer::Axis& axis, int tile, int tiles) {
+  const int pitch = tile * axis.stride;
+  int64_t met = 0;
+  for (int tap = 0; tap < axis.taps; ++tap) {
+    const int start = tap * axis.dilation - axis.pad;
+    const int first = std::max(FloorDiv(axis.stride - 1 - start, pitch), 0);
+    const int end =
+        std::min(FloorDiv(axis.source - 1 - start, pitch) + 1, tiles);
+    met += std::max(end - first, 0);
+  }
+  return met;
+}
+
 std::string Tiling::Name() const {
-  return StrCat(StrJoin(tile, "x"), "n", shape().columns, "c", block_channels,
+  return StrCat(form == Form::kPacked ? StrCat(tile_samples, "x") : "",
+                StrJoin(tile, "x"), "n", shape().columns, "c", block_channels,
                 "s", split_axes, cooperative ? "t" : "a", resident ? "r" : "");
 }
 

@@ -11,7 +11,7 @@
 
 namespace portafilter::halo {
 
-// A fragment is the 64 outputs of one wgmma: 8 by 8, or 64 of a line.
+// A fragment is the 64 outputs of one wgmma.
 inline constexpr int kFragmentRows = 64;
 inline constexpr int kFragmentSide = 8;
 inline constexpr int kMostFragments = 8;
@@ -41,13 +41,22 @@ struct SumShape {
 inline constexpr auto kSumShapes = std::to_array<SumShape>(
     {{4, 32}, {4, 64}, {2, 64}, {2, 96}, {2, 128}, {1, 192}});
 
+// Which outputs make up a fragment.
+enum class Form {
+  kSquare,  // 8 by 8.
+  kLine,
+  // The next 64 of its tile, which may have any sides and span samples. So it
+  // wastes least, but no box can have a halo.
+  kPacked,
+};
+
 struct Tiling {
   // Tuning files store it.
   std::string Name() const;
 
   const SumShape& shape() const { return kSumShapes[shape_index]; }
   int warpgroups() const { return cooperative ? 2 : 1; }  // On one tile.
-  int box_pixels() const { return box[0] * box[1] * box[2]; }
+  int box_pixels() const { return tile_samples * box[0] * box[1] * box[2]; }
   int row_bytes() const { return 2 * block_channels; }
   int step_bytes() const { return 2 * kStepDepth * shape().columns; }
   int input_stage_bytes() const {
@@ -64,17 +73,17 @@ struct Tiling {
   int shape_index;
   // Whether both warpgroups share each tile. Otherwise they take turns.
   bool cooperative;
-  int block_channels;            // Of a box: 32 or 64.
-  std::array<int, 3> fragments;  // Of a tile.
+  int block_channels;  // Of a box: 32 or 64.
+  Form form;
+  std::array<int, 3> tile;  // In outputs. Each side is a power of two.
+  int tile_samples = 1;
   // On that many of the outer axes, each tap has a box of its own.
   int split_axes;
 
   // What follows from them.
-  bool is_line = false;
   // Whether each column tile lies in one phase, so that it can start at its own
   // first output.
   bool follows_phase = false;
-  std::array<int, 3> tile = {};   // In outputs.
   std::array<int, 3> tiles = {};  // Of a sample.
   std::array<int, 3> box = {};    // In pixels.
   std::array<int, 3> boxes = {};  // For one tile and block of channels.
@@ -102,10 +111,15 @@ std::vector<Tiling> RankTilings(const ConvRequest& request, const Layer& layer);
 double EstimateClocks(const ConvRequest& request, const Layer& layer,
                       const Tiling& tiling);
 
+// Of all the tiles along an axis on which each tap has a box: how many of those
+// meet the source.
+int64_t BoxesAlong(const Layer::Axis& axis, int tile, int tiles);
+
 // Calls visit(part, first channel in it, steps for each tap) for each block.
 template <typename Visit>
 void ForEachBlock(const Layer& layer, int block_channels, const Visit& visit) {
-  for (int part = 0; part < std::ssize(layer.parts); ++part) {
+  const int64_t parts = layer.joins_frames ? 1 : std::ssize(layer.parts);
+  for (int part = 0; part < parts; ++part) {
     const auto channels = static_cast<int>(layer.parts[part].channels);
     for (int first = 0; first < channels; first += block_channels) {
       visit(part, first,

@@ -2,7 +2,7 @@
 
 #include <set>
 #include <string>
-#include <vector>
+#include <tuple>
 
 #include "operators/conv/solvers/kernels/halo/plan.h"
 #include "operators/conv/verify/exact_check.h"
@@ -49,13 +49,13 @@ class HaloTest : public SolverTest {
                           halo::MakePlan(problem, layer, tiling));
       PF_RETURN_IF_ERROR(check.Verify(plan).WithContext(tiling.Name()));
       shapes_.insert(tiling.shape_index);
-      kinds_.insert({tiling.cooperative, tiling.resident, tiling.is_line});
+      kinds_.insert({tiling.cooperative, tiling.resident, tiling.form});
     }
     return OkStatus();
   }
 
   std::set<int> shapes_;
-  std::set<std::array<bool, 3>> kinds_;
+  std::set<std::tuple<bool, bool, halo::Form>> kinds_;
 };
 
 ConvProblem RandomLayer(Random& random) {
@@ -112,13 +112,32 @@ TEST_F(HaloTest, EveryKernelIsExact) {
            // Long enough for the weights to go round their ring.
            "fprop f16 nhwc n1 c520 k32 i8x20 o8x20 f3x3 p1x1",
            "fprop f16 nhwc n1 c8 k8 i2100 o700 f3 s3 d40 p40",
+           // Tiles span samples, and skip the taps that meet only padding.
+           "fprop+residual f16 nhwc n70 c8 k136 i3x3 o3x3 f3x3 d2x2 p2x2",
+           "fprop f16 nhwc n37 c8 k32 i5x5 o3x3 s2x2",
+           "fprop bf16 nhwc n2 c40 k8 i5x9x9 o4x9x9 f3x3x3 p1x1x1 "
+           "joined_frames=3x1 before=scale+silu",
            // Each column tile lies in one phase.
            "dgrad+statistics f16 nhwc n1 c32 k8 i18x34 o9x17 f4x4 s2x2 p1x1",
        }) {
     EXPECT_OK(Verify(*ParseProblem(problem), 0, 1)) << problem;
   }
   EXPECT_EQ(shapes_.size(), halo::kSumShapes.size());
-  EXPECT_EQ(kinds_.size(), 8U);
+  EXPECT_EQ(kinds_.size(), 12U);
+}
+
+TEST_F(HaloTest, EachUsualPrologueIsExact) {
+  for (const char* type : {"f16", "bf16"}) {
+    for (const char* steps :
+         {"sample_scale+sample_shift+silu", "scale+shift+relu",
+          "leaky_relu:0.1", "shift+leaky_relu:1.5", "sample_scale", "snake",
+          "scale+snake"}) {
+      const std::string problem =
+          StrCat("fprop ", type,
+                 " nhwc n3 c72 k8 i19x9 o19x9 f3x3 p1x1 before=", steps);
+      EXPECT_OK(Verify(*ParseProblem(problem), 0, 3)) << problem;
+    }
+  }
 }
 
 TEST_F(HaloTest, RandomFusionsAreExact) {
