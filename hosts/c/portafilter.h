@@ -44,7 +44,7 @@ extern "C" {
 
 #define PF_VERSION "0.1.0"
 // Grows whenever something is added to this header.
-#define PF_API_VERSION 2
+#define PF_API_VERSION 3
 
 // The library's PF_VERSION and PF_API_VERSION.
 const char* pf_version(void);

@@ -276,6 +276,23 @@ def test_a_cache_that_is_compared_with_text_breaks_no_graph(device, problems):
     assert passes(problems())[:2] == ["fprop+bias", "fprop+bias+residual"]
 
 
+@pytest.mark.parametrize("inductor", [True], indirect=True)
+def test_what_is_no_plain_operator_survives_the_rewriting(monkeypatch):
+    monkeypatch.setattr(torch._dynamo.config, "capture_scalar_outputs", True)
+    monkeypatch.setattr(torch._dynamo.config, "capture_dynamic_output_shape_ops", True)
+
+    def function(m, x):
+        y = m.a(x * torch.tensor([1.0, 2.0] * 4, dtype=x.dtype)[:, None, None])
+        y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (y,))
+        spectrum = torch.view_as_real(torch.fft.rfft(m.b(y) * x.max().item()))
+        return spectrum, m.gate(y)[x > 0], m.depthwise(x.add_(1)).view(2, 8, -1)
+
+    model, x = lively(Parts(function), "cpu"), image("cpu", 2, 8, 4, 6)
+    ours_x = x.clone()
+    assert_close(ours(model, freeze=True)(ours_x), model(x))
+    assert_close(ours_x, x)
+
+
 MOVES = [
     *[lambda m, x, y: m.a(x), lambda m, x, y: m.depthwise(x)] * 3,
     lambda m, x, y: m.wide(torch.cat([x, y], 1)),

@@ -10,7 +10,15 @@ from torch import Tensor, nn
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
-from portafilter.torch._compile import graph_breaks, nodes, partition, region, replay, rewrite, strides
+from portafilter.torch._compile import (
+    graph_breaks,
+    nodes,
+    partition,
+    region,
+    replay,
+    rewrite,
+    strides,
+)
 from portafilter.torch._compile.chains import ChainFinder
 
 Compiled = Callable[..., Any]
@@ -97,24 +105,6 @@ class Backend:
 
         vars(call).update(_boxed_call=True, regions=regions)
         return call
-
-
-def backend(
-    module: GraphModule,
-    inputs: Sequence[Any],
-    *,
-    options: dict[str, bool] | None = None,
-    mode: str | None = None,
-) -> Compiled:
-    """What `torch.compile(model, backend="portafilter")` calls."""
-    if mode not in (None, "default"):
-        raise ValueError(f"the backend 'portafilter' has no mode {mode!r}")
-    known = ("freeze", "cpu")
-    for name in options or {}:
-        if name not in known:
-            raise ValueError(f"there is no option {name!r}; expected one of {known}")
-    settings: dict[str, Any] = options or {}
-    return Backend(**settings)(module, inputs)
 
 
 def compile(model: Any, freeze: bool = False, *, cpu: bool = False) -> Any:

@@ -69,7 +69,6 @@ def _without_epilogue(kinds: Sequence[str]) -> Sequence[str]:
 
 def _order_after(view: Node, order: list[int], may_reshape: bool) -> list[int] | None:
     """That of the view's axes in memory, if the channels are still one of them."""
-    value, viewed = value_of(view), value_of(view.args[0]) if view.args else None
     if nodes.calls(view, aten.permute.default):
         axes = [axis % len(order) for axis in nodes.argument(view, 1, "dims")]
         return [axes.index(axis) for axis in order]
@@ -77,6 +76,7 @@ def _order_after(view: Node, order: list[int], may_reshape: bool) -> list[int] |
         a, b = (nodes.argument(view, i, "") % len(order) for i in (1, 2))
         return [{a: b, b: a}.get(axis, axis) for axis in order]
     if may_reshape and view.target in nodes.RESHAPES and order == sorted(order):
+        value, viewed = value_of(view), value_of(view.args[0])
         if value.ndim > 1 and nodes.equal(value.shape[-1], viewed.shape[-1]):
             return list(range(value.ndim))
     return None
@@ -242,10 +242,10 @@ class ChainFinder:
     def _take_prologue(self, chain: Chain, free: dict[Node, Step]) -> None:
         source = chain.parts[0]
         found = sources.steps_leading_to(source, free)
-        if nodes.has_whole_vectors(value_of(source).shape[1]) and found:
-            if self._is_stored(found[0]):
-                chain.before = found
-                self._absorb(chain, sources.nodes_of(found), found[0].source)
+        is_quick = nodes.has_whole_vectors(value_of(source).shape[1])
+        if found and is_quick and self._is_stored(found[0]):
+            chain.before = found
+            self._absorb(chain, sources.nodes_of(found), found[0].source)
 
     def _take_concatenations(self, convolutions: list[Chain]) -> None:
         """Only where all readers can do without it."""

@@ -17,6 +17,8 @@ from portafilter.torch._compile.nodes import aten
 # A recording keeps its memory, and larger tensors keep the GPU busy anyway.
 MOST_TENSOR_BYTES = 32 << 20
 MOST_RECORDINGS = 4
+# Tensors that move at each call would have it record for ever.
+_MOST_ATTEMPTS = 32
 
 _ALSO_RECORDABLE = {
     aten.arange,
@@ -93,7 +95,7 @@ class _Recording:
         given = [self._inputs.get(i, x) for i, x in enumerate(arguments)]
         current = torch.cuda.current_stream()
         is_default = current == torch.cuda.default_stream()
-        stream = torch.cuda.Stream() if is_default else current
+        stream = torch.cuda.Stream() if is_default else current  # type: ignore[no-untyped-call,unused-ignore]
         stream.wait_stream(current)
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(stream), sessions.kept() as self._sessions:
@@ -120,6 +122,7 @@ class Replayer:
         self._run = run
         self._static = sorted(static)
         self._copied = sorted(set(range(count)) - set(static))
+        self._attempts = 0
         self._recordings: dict[tuple[Any, ...], _Recording | None] = {}
 
     def forget(self, key: tuple[Any, ...]) -> None:
@@ -144,11 +147,12 @@ class Replayer:
         )
         if (recording := self._recordings.get(key)) is not None:
             return recording(arguments)
-        if key not in self._recordings:
+        if key not in self._recordings or self._attempts == _MOST_ATTEMPTS:
             self._recordings[key] = None
             if len(self._recordings) > MOST_RECORDINGS:
                 del self._recordings[next(iter(self._recordings))]
             return self._run(*arguments)
+        self._attempts += 1
         recording = _Recording(self._run, arguments, self._copied)
         # Another model's weights may later take the same addresses.
         forget = region.Forgetter(self, key)

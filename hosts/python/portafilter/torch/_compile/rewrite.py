@@ -24,7 +24,7 @@ from portafilter.torch._compile.nodes import aten
 
 
 class _Rewriter(PropagateUnbackedSymInts):
-    """What it runs is recorded. The nodes within a chain end up unused."""
+    """What it runs is recorded."""
 
     def __init__(
         self, module: GraphModule, finder: ChainFinder, exposed: set[Node]
@@ -33,6 +33,13 @@ class _Rewriter(PropagateUnbackedSymInts):
         self._exposed = exposed
         self._chains = {chain.result: chain for chain in finder.chains}
         self._norms = {step.result: step for step in finder.norms}
+        # A norm may ask for the sizes of a concatenation.
+        self._within = {
+            node
+            for chain in finder.chains
+            for node in chain.nodes
+            if node is not chain.result and not nodes.calls(node, aten.cat.default)
+        }
         self._cached_frames = {
             part
             for chain in finder.chains
@@ -58,6 +65,9 @@ class _Rewriter(PropagateUnbackedSymInts):
         return values.sum(axes), (values * values).sum(axes)
 
     def run_node(self, n: Node) -> Any:
+        result: Any
+        if n in self._within:
+            return None
         if chain := self._chains.get(n):
             result = self._run_chain(chain)
         elif norm := self._norms.get(n):
@@ -65,7 +75,8 @@ class _Rewriter(PropagateUnbackedSymInts):
         elif chains.is_spatial_mean(n) and n.args[0] in self._statistics:
             result = self._average(n)
         elif n in self._cached_frames:
-            return memory.KEEP(super().run_node(n).movedim(1, -1)).movedim(-1, 1)
+            frames: Any = super().run_node(n)
+            return memory.KEEP(frames.movedim(1, -1)).movedim(-1, 1)
         else:
             result = super().run_node(n)
             # A view's strides follow from its tensor's.
@@ -90,7 +101,7 @@ class _Rewriter(PropagateUnbackedSymInts):
 
     def _average(self, node: Node) -> Tensor:
         x = self.of(node.args[0])
-        means = self.sums_of(nodes.operand(node))[0] / math.prod(x.shape[2:])
+        means: Tensor = self.sums_of(nodes.operand(node))[0] / math.prod(x.shape[2:])
         if nodes.argument(node, 2, "keepdim", False):
             means = means.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
         return means.to(x.dtype)

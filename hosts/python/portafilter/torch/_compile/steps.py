@@ -117,7 +117,7 @@ def _arithmetic(image: Image, node: Node) -> Step | None:
     return Step("Mul" if scales else "Add", source, (node,), (kind,), operands)
 
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[Any, tuple[str, str]] = {
     aten.relu.default: ("Relu", "relu"),
     aten.sigmoid.default: ("Sigmoid", "sigmoid"),
     aten.tanh.default: ("Tanh", "tanh"),
@@ -134,19 +134,19 @@ def _name_activation(node: Node) -> tuple[str, str] | None:
     if calls(node, aten.gelu.default):
         is_tanh = node.kwargs.get("approximate") == "tanh"
         return "Gelu", "gelu_tanh" if is_tanh else "gelu"
-    if calls(node, aten.hardtanh.default, aten.clamp.default):
-        if node.args[1:] == (0, 6):
-            return "Clip", "relu6"
-    return _ACTIVATIONS.get(node.target)  # type: ignore[arg-type]
+    is_clamp = calls(node, aten.hardtanh.default, aten.clamp.default)
+    if is_clamp and node.args[1:] == (0, 6):
+        return "Clip", "relu6"
+    return _ACTIVATIONS.get(node.target)
 
 
 def _activation(image: Image, node: Node) -> Step | None:
     if (named := _name_activation(node)) is None:
         return None
     product = sole_user(node)
-    if named[1] == "sigmoid" and product and calls(product, aten.mul.Tensor):
-        if _other(product, node) is image.node:
-            return Step("Swish", image.node, (node, product), ("silu",))
+    gates = named[1] == "sigmoid" and calls(product, aten.mul.Tensor)
+    if product and gates and _other(product, node) is image.node:
+        return Step("Swish", image.node, (node, product), ("silu",))
     return Step(named[0], image.node, (node,), (named[1],))
 
 
@@ -212,7 +212,7 @@ def _batch_norm(image: Image, node: Node) -> Step | None:
         return None
 
     def operands(values: Values) -> list[Tensor]:
-        moments = [_as_rows(widened(values.of(x))) for x in (mean, variance)]
+        moments = _as_rows(values.of(mean)), widened(values.of(variance))
         return _normalizing(*moments, epsilon, values.of(weight), values.of(bias))
 
     taken = node, nodes.first_output(node)
@@ -235,7 +235,7 @@ def _by_groups(
 
         def average(sums: Tensor) -> Tensor:
             total = sums.reshape(samples, groups, members).sum(2, keepdim=True)
-            means = total / (members * math.prod(sizes))
+            means: Tensor = total / (members * math.prod(sizes))
             return means.expand(-1, -1, members).reshape(samples, channels)
 
         mean, square = map(average, values.sums_of(source))
@@ -303,7 +303,8 @@ def _runs(steps: Sequence[Step]) -> list[list[Step]]:
     """Neighbouring affine steps become one."""
     runs = []
     for is_affine, run in itertools.groupby(steps, lambda step: step.is_affine):
-        runs += [list(run)] if is_affine else [[step] for step in run]
+        members = list(run)
+        runs += [members] if is_affine else [[step] for step in members]
     return runs
 
 
@@ -359,7 +360,7 @@ def operands_of(
             return rows.expand(like.shape[0], channels).contiguous()  # type: ignore[no-any-return]
         return rows.reshape(-1).expand(channels).contiguous()  # type: ignore[no-any-return]
 
-    operands = []
+    operands: list[Tensor] = []
     for run in _runs(steps):
         if run[0].is_affine:
             operands += map(spread, _merge(run, values), _kinds_of_run(run))

@@ -15,17 +15,49 @@ from portafilter.torch._compile.nodes import aten
 _SEE_STRIDES = {aten.as_strided, aten.view_as_complex, aten.view_as_real}
 # Besides the element-wise operators and the other views.
 _TAKE_ANY_STRIDES = {
-    getattr(aten, name)
-    for name in """
-    _adaptive_avg_pool2d _batch_norm_no_update _log_softmax _native_batch_norm_legit
-    _native_batch_norm_legit_no_training _softmax _to_copy _unsafe_index _unsafe_view
-    addmm amax avg_pool2d bmm cat clone constant_pad_nd convolution cudnn_batch_norm
-    hardsigmoid hardswish hardtanh index leaky_relu linalg_vector_norm
-    max_pool2d_with_indices mean mm native_batch_norm native_group_norm
-    native_layer_norm pixel_shuffle reflection_pad1d reflection_pad2d repeat
-    replication_pad1d replication_pad2d replication_pad3d stack sum sym_size var
-    var_mean zeros_like
-    """.split()
+    aten._adaptive_avg_pool2d,
+    aten._batch_norm_no_update,
+    aten._log_softmax,
+    aten._native_batch_norm_legit,
+    aten._native_batch_norm_legit_no_training,
+    aten._softmax,
+    aten._to_copy,
+    aten._unsafe_index,
+    aten._unsafe_view,
+    aten.addmm,
+    aten.amax,
+    aten.avg_pool2d,
+    aten.bmm,
+    aten.cat,
+    aten.clone,
+    aten.constant_pad_nd,
+    aten.convolution,
+    aten.cudnn_batch_norm,
+    aten.hardsigmoid,
+    aten.hardswish,
+    aten.hardtanh,
+    aten.index,
+    aten.leaky_relu,
+    aten.linalg_vector_norm,
+    aten.max_pool2d_with_indices,
+    aten.mean,
+    aten.mm,
+    aten.native_batch_norm,
+    aten.native_group_norm,
+    aten.native_layer_norm,
+    aten.pixel_shuffle,
+    aten.reflection_pad1d,
+    aten.reflection_pad2d,
+    aten.repeat,
+    aten.replication_pad1d,
+    aten.replication_pad2d,
+    aten.replication_pad3d,
+    aten.stack,
+    aten.sum,
+    aten.sym_size,
+    aten.var,
+    aten.var_mean,
+    aten.zeros_like,
 }
 
 
@@ -69,7 +101,7 @@ def _changes_nothing(node: Node) -> bool:
     if node.target is aten.constant_pad_nd.default:
         return all(pad == 0 for pad in nodes.argument(node, 1, "pad"))
     if node.target in (aten.mul.Tensor, aten.div.Tensor):
-        return node.args[1] == 1
+        return bool(node.args[1] == 1)
     return node.target in (
         *nodes.RESHAPES,
         aten._to_copy.default,
