@@ -14,7 +14,10 @@ Status CheckFeatures(const ConvProblem& problem, Features taken) {
   bool mixes_types = false;
   bool has_strides = false;
   for (int i = 0; i < kConvTensors; ++i) {
-    mixes_types |= !problem.HasUsualType(static_cast<ConvTensor>(i));
+    const bool is_operand = i >= kFirstOperand && i < kFirstJoined;
+    mixes_types |= is_operand
+                       ? !problem.HasUsualType(static_cast<ConvTensor>(i))
+                       : problem.forms[i].type.has_value();
     has_strides |= problem.forms[i].strides.has_value();
   }
   const auto entries = std::to_array<Entry>({

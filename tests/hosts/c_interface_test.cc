@@ -573,16 +573,16 @@ TEST_P(HostNetTest, BorrowedWeightsAreReadWhereTheyLie) {
   HostArray w(device(), {1, 1, 2, 2});
   auto filter = Filter();
   auto x = Image();
-  ASSERT_OK(Load(conv, "", {{"W", w.view()}}, kBorrow));
+  ASSERT_OK(Load(conv, kInit, {{"W", w.view()}}, kBorrow));
   const pf_tensor from = filter.view();
   const pf_tensor to = w.view();
   ASSERT_OK(Result(pf_copy(runtime_.get(), &from, &to, nullptr)));
   ASSERT_OK_AND_ASSIGN(const Floats y, Infer(Open(), {{"X", x.view()}}));
   EXPECT_EQ(y, kResult);
 
-  EXPECT_ERROR(Load(conv, "", {{"W", w.view()}}, PF_NET_BORROW_WEIGHTS),
+  EXPECT_ERROR(Load(conv, kInit, {{"W", w.view()}}, PF_NET_BORROW_WEIGHTS),
                "needs PF_NET_AS_WRITTEN");
-  EXPECT_ERROR(Load("op { type: 'Add' input: ['W', 'X'] output: 'W' }", "",
+  EXPECT_ERROR(Load("op { type: 'Add' input: ['W', 'X'] output: 'W' }", kInit,
                     {{"W", w.view()}}, kBorrow),
                "updates 'W', which is borrowed");
 }

@@ -144,13 +144,13 @@ std::string DrawSolver(Random& random, Family family, bool planar) {
     case Family::kFewChannels:
       return "few_channels";
     case Family::kPointwise:
-      return random.Pick(
-          {"thin_pointwise", "pointwise", "patches", "warpgroup"});
+      return random.Pick({"thin_pointwise", "pointwise", "patches", "warpgroup",
+                          "halo", "few_rows"});
     case Family::kPatches:
       return "patches";
     default:
       return random.OneIn(2) && family == Family::kDense
-                 ? "warpgroup"
+                 ? random.Pick({"warpgroup", "halo"})
                  : random.Pick({"via_nhwc", "via_nhwc", "batch_split",
                                 "batch_split", "cudnn", "cudnn", "split",
                                 "epilogue", "explicit_padding", "realign",

@@ -9,6 +9,8 @@
 #include "operators/conv/solvers/kernels/depthwise_planar/solvers.h"
 #include "operators/conv/solvers/kernels/direct.h"
 #include "operators/conv/solvers/kernels/few_channels/few_channels.h"
+#include "operators/conv/solvers/kernels/few_rows/few_rows.h"
+#include "operators/conv/solvers/kernels/halo/halo.h"
 #include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/kernels/patches/patches.h"
 #include "operators/conv/solvers/kernels/thin_pointwise/thin_pointwise.h"
@@ -32,12 +34,13 @@ constexpr double kMostProducts = 3e6;
 
 SolverList OwnSolvers() {
   return {
-      &BiasGradientSolver(),    &DepthwiseLineSolver(), &DepthwiseStripSolver(),
-      &DepthwiseBandSolver(),   &DepthwiseNhwcSolver(), &ViaNchwSolver(),
-      &NarrowGroupsSolver(),    &FewChannelsSolver(),   &ThinPointwiseSolver(),
-      &WarpgroupSolver(),       &PatchesSolver(),       &ViaNhwcSolver(),
-      &BatchSplitSolver(),      &SplitPassesSolver(),   &EpilogueSolver(),
-      &ExplicitPaddingSolver(), &RealignSolver(),       &DirectSolver()};
+      &BiasGradientSolver(),  &DepthwiseLineSolver(), &DepthwiseStripSolver(),
+      &DepthwiseBandSolver(), &DepthwiseNhwcSolver(), &ViaNchwSolver(),
+      &NarrowGroupsSolver(),  &FewChannelsSolver(),   &ThinPointwiseSolver(),
+      &FewRowsSolver(),       &HaloSolver(),          &WarpgroupSolver(),
+      &PatchesSolver(),       &ViaNhwcSolver(),       &BatchSplitSolver(),
+      &SplitPassesSolver(),   &EpilogueSolver(),      &ExplicitPaddingSolver(),
+      &RealignSolver(),       &DirectSolver()};
 }
 
 Status RunAndCompare(const SweepCase& test, const ConvRequest& request,
