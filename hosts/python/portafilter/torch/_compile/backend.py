@@ -38,7 +38,9 @@ def _compile_rest(module: GraphModule, inputs: Sequence[Any]) -> Compiled:
     # Its own context keeps Inductor's findings apart from the outer graph's. The
     # weights are plain inputs here, which Inductor cannot freeze.
     context = TracingContext(torch._guards.detect_fake_mode(inputs))
-    with torch._guards.tracing(context), config.patch(freezing=False):
+    # A buffer that it kept for reuse would add to the memory of the regions between.
+    settings = config.patch(freezing=False, allow_buffer_reuse=False)
+    with torch._guards.tracing(context), settings:
         return _with_inductor(module, inputs)
 
 

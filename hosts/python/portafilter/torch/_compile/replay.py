@@ -78,11 +78,10 @@ def _storage_of(node: Any) -> int:
 
 def _is_copied_faithfully(node: Any) -> bool:
     value = nodes.value_of(node)
-    return (
-        isinstance(value, Tensor)
-        and _is_small(value)
-        and torch._prims_common.is_non_overlapping_and_dense(value)
-    )
+    if not isinstance(value, Tensor) or not _is_small(value):
+        return False
+    outermost_first = sorted(range(value.ndim), key=value.stride, reverse=True)
+    return value.permute(outermost_first).is_contiguous()
 
 
 class _Recording:

@@ -8,26 +8,27 @@
 namespace portafilter::halo {
 namespace {
 
-// Fitted on an H100 to the times of the layers of ten networks.
-constexpr double kSharedBytesPerClock = 128;
-constexpr double kCacheBytesPerClock = 40;
-constexpr double kBoxRowClocks = 2;
-constexpr double kInputLatency = 1500;
-constexpr double kWeightLatency = 700;
-constexpr double kStageClocks = 30;
-constexpr double kStepClocks = 10;
-constexpr double kHandoverClocks = 200;
-constexpr double kJobClocks = 500;
+// Fitted on an H100 to the times of up to 16 tilings for each of 520 layers. On
+// those, the first choice is 2.5% slower than the best, in the mean.
+constexpr double kSharedBytesPerClock = 172;
+constexpr double kCacheBytesPerClock = 55;
+constexpr double kBoxRowClocks = 1.4;
+constexpr double kInputLatency = 1650;
+constexpr double kWeightLatency = 690;
+constexpr double kStageClocks = 110;
+constexpr double kStepClocks = 6;
+constexpr double kHandoverClocks = 1130;
+constexpr double kJobClocks = 200;
 // The rest are for a warp to take 32 values in each lane through something.
-constexpr double kStoreClocks = 350;
-constexpr double kResidualClocks = 300;
-constexpr double kStatisticsClocks = 300;
-constexpr double kTransformClocks = 250;
-constexpr double kAddClocks = 600;
-constexpr double kLightStepClocks = 120;
-constexpr double kHeavyStepClocks = 500;
+constexpr double kStoreClocks = 930;
+constexpr double kResidualClocks = 990;
+constexpr double kStatisticsClocks = 280;
+constexpr double kTransformClocks = 470;
+constexpr double kAddClocks = 670;
+constexpr double kLightStepClocks = 60;
+constexpr double kHeavyStepClocks = 980;
 // Of those two, in a prologue that has a loop of its own.
-constexpr double kUsualPrologueShare = 0.4;
+constexpr double kUsualPrologueShare = 0.52;
 
 double StepClocks(const ConvStep& step) {
   if (step == ConvStep() || step == ConvStep{ConvStep::kActivate}) return 0;
