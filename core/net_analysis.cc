@@ -65,18 +65,4 @@ void InheritDeviceOption(NetDef& net) {
   }
 }
 
-StatusOr<TensorSpec> SpecOf(const Tensor& tensor, bool sizes, Stream stream) {
-  TensorSpec spec = {tensor.type(), tensor.shape()};
-  if (!sizes) return spec;
-  PF_ASSIGN_OR_RETURN(const Tensor host, tensor.CopyTo(Device::Cpu(), stream));
-  if (host.type() == DataType::kInt32) {
-    spec.values.assign(host.data<int32_t>(),
-                       host.data<int32_t>() + host.size());
-  } else if (host.type() == DataType::kInt64) {
-    spec.values.assign(host.data<int64_t>(),
-                       host.data<int64_t>() + host.size());
-  }
-  return spec;
-}
-
 }  // namespace portafilter

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/operator_instance.h"
 #include "core/registry.h"
 #include "core/schema.h"
 #include "core/status.h"
@@ -31,10 +32,6 @@ std::vector<std::string> OutputsOf(const NetDef& net);
 // Merges the net's device option into each operator's, for the seed among
 // other things.
 void InheritDeviceOption(NetDef& net);
-
-// With `sizes`, the spec has the values too, and that waits for `stream`.
-StatusOr<TensorSpec> SpecOf(const Tensor& tensor, bool sizes,
-                            Stream stream = nullptr);
 
 using BlobSpecs = std::map<std::string, TensorSpec>;
 

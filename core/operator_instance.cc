@@ -1,6 +1,7 @@
 #include "core/operator_instance.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "core/cuda/trace_range.h"
@@ -15,18 +16,6 @@ bool Matches(const Tensor& tensor, const TensorSpec& spec) {
 
 bool CanHoldSizes(DataType type) {
   return type == DataType::kInt32 || type == DataType::kInt64;
-}
-
-// None if it is of another type, which inference then refuses.
-StatusOr<std::vector<int64_t>> ReadSizes(const Tensor& tensor, Stream stream) {
-  if (!CanHoldSizes(tensor.type())) return std::vector<int64_t>();
-  PF_ASSIGN_OR_RETURN(const Tensor host, tensor.CopyTo(Device::Cpu(), stream));
-  if (host.type() == DataType::kInt32) {
-    return std::vector<int64_t>(host.data<int32_t>(),
-                                host.data<int32_t>() + host.size());
-  }
-  return std::vector<int64_t>(host.data<int64_t>(),
-                              host.data<int64_t>() + host.size());
 }
 
 Status WriteSizes(const TensorSpec& spec, Tensor& tensor) {
@@ -44,6 +33,25 @@ Status WriteSizes(const TensorSpec& spec, Tensor& tensor) {
 
 }  // namespace
 
+StatusOr<TensorSpec> SpecOf(const Tensor& tensor, bool sizes, Stream stream) {
+  TensorSpec spec = {tensor.type(), tensor.shape()};
+  if (!sizes) return spec;
+  PF_ASSIGN_OR_RETURN(const Tensor host, tensor.CopyTo(Device::Cpu(), stream));
+  spec.values.resize(host.size());
+  DispatchType(host.type(), [&]<typename T>(T) {
+    std::transform(
+        host.data<T>(), host.data<T>() + host.size(), spec.values.begin(),
+        [](T value) -> int64_t {
+          if constexpr (std::is_integral_v<T>) {
+            return value;
+          } else {
+            return std::bit_cast<int64_t>(static_cast<double>(value));
+          }
+        });
+  });
+  return spec;
+}
+
 std::string DescribeOperator(const OperatorDef& def) {
   return StrCat(
       def.type(), def.name().empty() ? "" : StrCat(" '", def.name(), "'"),
@@ -55,7 +63,9 @@ StatusOr<TensorSpecs> InferOrShowInputs(const Schema& schema,
                                         const TensorSpecs& inputs) {
   const OperatorDef& def = args.def();
   for (int i = 0; i < args.num_inputs(); ++i) {
-    if (PortAt(schema.inputs, i).holds_sizes && !CanHoldSizes(inputs[i].type)) {
+    const Port& port = PortAt(schema.inputs, i);
+    if (port.holds_sizes && !port.takes_any_type &&
+        !CanHoldSizes(inputs[i].type)) {
       return InvalidArgument("input blob '", def.input(i),
                              "': sizes must be int32 or int64, not ",
                              inputs[i].type);
@@ -136,13 +146,11 @@ Status OperatorInstance::PrepareFor(Inputs inputs, Stream stream) {
 
   TensorSpecs specs;
   for (int i = 0; i < args_.num_inputs(); ++i) {
-    specs.push_back({inputs[i]->type(), inputs[i]->shape()});
-    if (PortAt(schema_->inputs, i).holds_sizes) {
-      auto sizes = ReadSizes(*inputs[i], stream);
-      PF_RETURN_IF_ERROR(
-          sizes.status().WithContext("input blob '", def().input(i), "'"));
-      specs.back().values = *std::move(sizes);
-    }
+    StatusOr<TensorSpec> spec =
+        SpecOf(*inputs[i], PortAt(schema_->inputs, i).holds_sizes, stream);
+    PF_RETURN_IF_ERROR(
+        spec.status().WithContext("input blob '", def().input(i), "'"));
+    specs.push_back(*std::move(spec));
   }
   if (specs == input_specs_) return OkStatus();
 

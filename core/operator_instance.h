@@ -16,6 +16,10 @@
 
 namespace portafilter {
 
+// With `sizes`, the spec has the values too, and that waits for `stream`.
+StatusOr<TensorSpec> SpecOf(const Tensor& tensor, bool sizes,
+                            Stream stream = nullptr);
+
 // "Conv 'conv1' (writing 'Y')", for messages.
 std::string DescribeOperator(const OperatorDef& def);
 

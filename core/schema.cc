@@ -1,6 +1,7 @@
 #include "core/schema.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -56,6 +57,11 @@ Status CheckAliasing(const Schema& schema, const OperatorDef& def) {
 
 std::ostream& operator<<(std::ostream& out, const TensorSpec& spec) {
   return out << spec.type << " " << ShapeToString(spec.shape);
+}
+
+double TensorSpec::NumberAt(size_t index) const {
+  return IsFloat(type) ? std::bit_cast<double>(values[index])
+                       : static_cast<double>(values[index]);
 }
 
 const Port& PortAt(const std::vector<Port>& ports, size_t index) {

@@ -23,9 +23,12 @@ class GradientBuilder;
 struct TensorSpec {
   DataType type = DataType::kFloat32;
   Shape shape;
-  // The elements, for a Port that `holds_sizes`. Otherwise empty.
+  // The elements, for a Port that `holds_sizes`. Otherwise empty. A float is
+  // there as the bits of a double.
   std::vector<int64_t> values;
 
+  // One of those, whatever the type.
+  double NumberAt(size_t index) const;
   bool operator==(const TensorSpec&) const = default;
 };
 
@@ -45,6 +48,8 @@ struct Port {
   // An integer tensor that decides or records shapes. Shape inference reads or
   // yields its `values`. The executor fills such an output, on the CPU.
   bool holds_sizes = false;
+  // With `holds_sizes`, an input may have any type, as a list of scales does.
+  bool takes_any_type = false;
 };
 
 // Written with designated initializers; immutable once registered.

@@ -3,6 +3,7 @@
 #define PORTAFILTER_CORE_TRAITS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -62,6 +63,24 @@ struct ChannelAffineQuery {
   const std::vector<std::vector<double>>& parameters;
 };
 
+// An operator with the inputs, arguments and meaning of that built-in one.
+enum class ActsAs {
+  kNothing,
+  kMul,
+  kConcat,
+  kBatchMatMul,
+  kGroupNorm,
+  kLayerNorm,
+  kSoftmax,
+  kIsNan,
+  kWhere,
+};
+
+// Asks what an operator does along the axes of its first input, as those are
+// stored. The specs are complete. It gives nothing if the operator does more.
+using AxisQuery = std::optional<std::vector<int64_t>> (*)(
+    const Arguments&, const std::vector<TensorSpec>& inputs);
+
 // Each trait is a promise. A random or opaque operator is never rewritten.
 struct Traits {
   ExecutionKind execution = ExecutionKind::kReplayable;
@@ -92,6 +111,20 @@ struct Traits {
   // Besides the default one, the engines that keep these promises. A type that
   // has any other engine is opaque.
   std::vector<std::string> engines;
+
+  ActsAs acts_as = ActsAs::kNothing;
+  // A result with its first input's type and shape is a copy of that.
+  bool copies_if_alike = false;
+  // The ports of which it reads only the type and the shape.
+  std::vector<int> outline_inputs;
+  // Those of them whose shape does not matter either.
+  std::vector<int> type_inputs;
+
+  // Each of these is optional.
+  AxisQuery permutation = nullptr;  // For each axis of the result, the input's.
+  AxisQuery zero_padding = nullptr;   // All the heads, and then all the tails.
+  AxisQuery repeats = nullptr;        // How often it repeats each element.
+  AxisQuery averaged_axes = nullptr;  // In order. It keeps them, with size 1.
 };
 
 using TraitsRule = std::function<Traits(const Arguments&)>;

@@ -66,7 +66,7 @@ void Graph::MakeConstant(ValueId id, Tensor tensor) {
   Value& constant = values_[id];
   constant.type = {tensor.type(), tensor.shape()};
   constant.data = std::make_shared<const Tensor>(std::move(tensor));
-  constant.is_constant = true;
+  constant.is_constant = constant.is_precomputed = true;
 }
 
 void Graph::SetOutputs(std::vector<ValueId> outputs) {
@@ -86,6 +86,33 @@ void Graph::SetNodes(std::vector<Node> nodes) {
     values_[id].data = nullptr;
     values_[id].is_constant = false;
   }
+}
+
+bool Graph::HasFixedSizes() const {
+  return std::ranges::all_of(inputs_, [&](ValueId id) {
+    const Value& input = values_[id];
+    return input.is_constant ||
+           (input.declared && input.declared->IsComplete());
+  });
+}
+
+bool Graph::Assume(Assumption assumption) {
+  const std::optional<TensorSpecs> specs = SpecsOf(assumption.values);
+  if (!may_rely_on_sizes_ || !specs || !assumption.holds(*specs)) return false;
+  assumptions_.push_back(std::move(assumption));
+  return true;
+}
+
+std::optional<TensorSpecs> Graph::SpecsOf(
+    const std::vector<ValueId>& values) const {
+  TensorSpecs specs;
+  for (const ValueId id : values) {
+    const ValueType& known = type(id);
+    if (!known.IsComplete()) return std::nullopt;
+    specs.push_back(
+        {*known.element, *known.shape, known.sizes.value_or(Shape())});
+  }
+  return specs;
 }
 
 StatusOr<Node> Graph::ParseNode(

@@ -4,6 +4,7 @@
 #define PORTAFILTER_GRAPH_GRAPH_H_
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -40,6 +41,21 @@ struct Value {
   std::shared_ptr<const Tensor> data;
   // Whether a pass may rely on `data`.
   bool is_constant = false;
+
+  // Whether a pass computed its elements. It stays set when they are freed.
+  bool is_precomputed = false;
+  // For a value that follows from the variables' sizes, and so is computed once
+  // for each set of them: the imported graph's value that has its elements. No
+  // node writes it, and `data` is for the present sizes only.
+  std::optional<ValueId> derived_from;
+  // What the net says that this input must be.
+  std::optional<ValueType> declared;
+};
+
+// What a pass has relied on, which other sizes might make untrue.
+struct Assumption {
+  std::vector<ValueId> values;
+  std::function<bool(const TensorSpecs&)> holds;
 };
 
 // Copies share the constants. Several threads may read one graph while none
@@ -79,6 +95,21 @@ class Graph {
   // Frees the constants that passes made and that the nodes no longer read.
   void SetNodes(std::vector<Node> nodes);
 
+  // Whether an input that is not declared is known to be a weight.
+  bool declares_inputs() const { return declares_inputs_; }
+  void NoteInputsAreDeclared() { declares_inputs_ = true; }
+  // Whether each variable is declared with all its sizes.
+  bool HasFixedSizes() const;
+  // Lets passes derive values and make assumptions. The caller must see to both
+  // before it runs the result at other sizes.
+  void AllowRelianceOnSizes() { may_rely_on_sizes_ = true; }
+  bool may_rely_on_sizes() const { return may_rely_on_sizes_; }
+  // Notes it, if it holds now and may be relied on. Otherwise returns false.
+  bool Assume(Assumption assumption);
+  const std::vector<Assumption>& assumptions() const { return assumptions_; }
+  // Nothing, unless those values' types are complete.
+  std::optional<TensorSpecs> SpecsOf(const std::vector<ValueId>& values) const;
+
   // Checks the definition against its schema. The node has no values yet.
   StatusOr<Node> ParseNode(const std::shared_ptr<const OperatorDef>& def) const;
   // Likewise, with these values in place of the definition's blobs.
@@ -96,6 +127,9 @@ class Graph {
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   std::vector<Node> nodes_;
+  bool declares_inputs_ = false;
+  bool may_rely_on_sizes_ = false;
+  std::vector<Assumption> assumptions_;
 
   struct Name {
     std::optional<ValueId> value;

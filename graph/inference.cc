@@ -80,6 +80,27 @@ void InferPartly(Graph& graph, const Node& node) {
   }
 }
 
+Status CheckAsDeclared(const Value& input) {
+  if (!input.declared || !input.type.IsComplete()) return OkStatus();
+  const ValueType& wanted = *input.declared;
+  const Shape& shape = *input.type.shape;
+  const auto fits = [](int64_t size, int64_t given) {
+    return size == kUnknownSize || size == given;
+  };
+  if (wanted.element == input.type.element &&
+      (!wanted.shape || std::ranges::equal(*wanted.shape, shape, fits))) {
+    return OkStatus();
+  }
+  std::vector<std::string> sizes;
+  for (const int64_t size : wanted.shape.value_or(Shape())) {
+    sizes.push_back(size == kUnknownSize ? "any" : std::to_string(size));
+  }
+  return InvalidArgument(
+      "input '", input.name, "' is ", TensorSpec{*input.type.element, shape},
+      ", but the model takes ", *wanted.element,
+      wanted.shape ? StrCat(" [", StrJoin(sizes, ", "), "]") : "");
+}
+
 }  // namespace
 
 std::vector<Uses> UsesOf(const Graph& graph) {
@@ -108,7 +129,8 @@ Status InferNode(Graph& graph, const Node& node) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     Value& input = graph.value(node.inputs[i]);
     ValueType& type = input.type;
-    if (node.ReadsSizes(i) && input.is_constant && !type.sizes) {
+    if (node.ReadsSizes(i) && (input.is_constant || input.derived_from) &&
+        !type.sizes) {
       PF_ASSIGN_OR_RETURN(const TensorSpec spec, SpecOf(*input.data, true));
       type = ValueType::Of(spec, true);
     }
@@ -128,7 +150,7 @@ Status InferNode(Graph& graph, const Node& node) {
   return OkStatus();
 }
 
-Status InferTypes(Graph& graph, const InputSpecs& fed) {
+Status TypeInputs(Graph& graph, const InputSpecs& fed) {
   const std::vector<Uses> uses = UsesOf(graph);
   for (const ValueId id : graph.inputs()) {
     Value& input = graph.value(id);
@@ -140,7 +162,13 @@ Status InferTypes(Graph& graph, const InputSpecs& fed) {
                           SpecOf(*input.data, uses[id].as_sizes));
       input.type = ValueType::Of(spec, uses[id].as_sizes);
     }
+    PF_RETURN_IF_ERROR(CheckAsDeclared(input));
   }
+  return OkStatus();
+}
+
+Status InferTypes(Graph& graph, const InputSpecs& fed) {
+  PF_RETURN_IF_ERROR(TypeInputs(graph, fed));
   for (const Node& node : graph.nodes()) {
     PF_RETURN_IF_ERROR(InferNode(graph, node));
   }

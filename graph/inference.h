@@ -33,6 +33,9 @@ using InputSpecs = std::map<ValueId, TensorSpec>;
 // the graph would give.
 Status InferTypes(Graph& graph, const InputSpecs& fed);
 
+// The first half of that: it leaves the nodes alone.
+Status TypeInputs(Graph& graph, const InputSpecs& fed);
+
 // Sets the types of one node's outputs.
 Status InferNode(Graph& graph, const Node& node);
 

@@ -21,6 +21,11 @@ std::vector<size_t> BlobsAt(const std::vector<int>& listed, size_t ports,
 
 }  // namespace
 
+bool Node::ReadsElements(size_t input) const {
+  return std::ranges::count(traits.outline_inputs, static_cast<int>(input)) ==
+         0;
+}
+
 bool Node::Accumulates(size_t output) const {
   return schema->accumulates &&
          schema->accumulates(args, static_cast<int>(output));

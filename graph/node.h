@@ -36,6 +36,7 @@ struct Node {
   bool WritesSizes(size_t output) const {
     return PortAt(schema->outputs, output).holds_sizes;
   }
+  bool ReadsElements(size_t input) const;
   bool Accumulates(size_t output) const;
 
   // Indexes into `inputs` and `outputs`.

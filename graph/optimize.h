@@ -27,6 +27,10 @@ struct OptimizedNet {
 // constant, unless it is among the `variables`, an operator writes it, or it is
 // an operator's first input. The result suits variables of the same types and
 // ranks: at other sizes it gives the same outputs, or else a shape error.
+//
+// A net that declares its inputs, as an ONNX model does, has no other
+// variables. Its result may declare them with the sizes that they have in
+// `blobs`.
 StatusOr<OptimizedNet> OptimizeNet(const Registry& registry, NetDef net,
                                    const Workspace& blobs,
                                    const std::set<std::string>& variables,

@@ -24,8 +24,9 @@ namespace pb = google::protobuf;
 constexpr size_t kMaxNetBytes = std::numeric_limits<int>::max();
 constexpr int kMaxNesting = 100;
 
-Status OnnxError() {
-  return InvalidArgument("the file is an ONNX model, not a Caffe2 net");
+Status OnnxError(std::string_view form = "") {
+  return InvalidArgument("the file is an ONNX model", form,
+                         ", not a Caffe2 net");
 }
 
 Status CaffeError(std::string_view kind) {
@@ -96,7 +97,7 @@ StatusOr<NetDef> ParseText(std::string_view contents) {
   NetDef net;
   if (ParseTextInto(text, net, error)) return net;
 
-  if (error.IsUnknownNetField("ir_version")) return OnnxError();
+  if (error.IsUnknownNetField("ir_version")) return OnnxError(" in text form");
   for (const char* field : {"layer", "layers", "input_dim", "input_shape"}) {
     // A deploy.prototxt starts with `input`, which alone proves nothing.
     if (error.IsUnknownNetField(field) ||

@@ -5,6 +5,7 @@
 
 #include "core/net.h"
 #include "core/net_analysis.h"
+#include "graph/formats/declared_inputs.h"
 
 namespace portafilter {
 namespace {
@@ -109,6 +110,9 @@ StatusOr<Graph> ImportNetDef(const Registry& registry, NetDef net,
   for (const std::string& name : results) graph.Reserve(name);
   for (const std::string& name : net.external_input()) graph.Reserve(name);
 
+  PF_ASSIGN_OR_RETURN(const std::optional<DeclaredInputs> declared,
+                      ReadDeclaredInputs(net));
+
   OperatorReader reader(graph);
   PF_ASSIGN_OR_RETURN(
       std::vector<Node> nodes,
@@ -119,6 +123,17 @@ StatusOr<Graph> ImportNetDef(const Registry& registry, NetDef net,
   for (const std::string& blob : results) {
     outputs.push_back(reader.ValueOf(blob));
   }
+  // A caller may feed a declared input that nothing reads.
+  for (const auto& [name, type] : declared.value_or(DeclaredInputs())) {
+    Value& input = graph.value(graph.Find(name) ? *graph.Find(name)
+                                                : reader.ValueOf(name));
+    if (!input.is_input) {
+      return InvalidArgument(
+          "'", name, "' is declared as an input, but the net only writes it");
+    }
+    input.declared = type;
+  }
+  if (declared) graph.NoteInputsAreDeclared();
   graph.SetOutputs(std::move(outputs));
   return graph;
 }
@@ -138,7 +153,9 @@ void AttachWeights(const std::shared_ptr<const Workspace>& weights,
     Value& input = graph.value(id);
     if (!weights->Has(input.name)) continue;
     input.data = {weights, *weights->Get(input.name)};
-    input.is_constant = !input.IsPinned() && !is_image[id];
+    input.is_constant =
+        !input.IsPinned() &&
+        (graph.declares_inputs() ? !input.declared : !is_image[id]);
   }
 }
 

@@ -55,9 +55,10 @@ StatusOr<Graph> ImportNetDef(const Registry& registry, NetDef net,
 StatusOr<Graph> ImportNetDefToRun(const Registry& registry, NetDef net,
                                   Device device);
 
-// Gives the inputs their data. A NetDef does not say which blobs are constant,
-// and init nets leave placeholders for the images. So each is constant unless
-// the net overwrites it or it starts a path of images.
+// Gives the inputs their data. Each is constant unless the net overwrites it or
+// declares it. Most nets declare nothing, and their init nets leave
+// placeholders for the images. There, one that starts a path of images is a
+// variable too.
 void AttachWeights(const std::shared_ptr<const Workspace>& weights,
                    Graph& graph);
 

@@ -4,6 +4,7 @@
 #include "core/argument_editor.h"
 #include "graph/passes/form_changer.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/queries.h"
 #include "operators/arithmetic/broadcast.h"
 
 namespace portafilter {
@@ -26,6 +27,11 @@ class ChannelsLastPass {
                        OperatorOfType("NHWC2NCHW"), InNhwc}) {}
 
   Status Run() {
+    if (std::ranges::none_of(graph_.nodes(), [&](const Node& node) {
+          return node.IsConvolution() && Gains(node);
+        })) {
+      return OkStatus();
+    }
     for (const Node& node : graph_.nodes()) PF_RETURN_IF_ERROR(Visit(node));
     forms_.Finish();
     return OkStatus();
@@ -33,6 +39,7 @@ class ChannelsLastPass {
 
  private:
   Status Visit(const Node& node) {
+    if (LeavesNhwc(node)) return forms_.Adopt(node);
     // Only a convolution gains enough to pay for a conversion.
     if (node.IsConvolution() ? !Gains(node)
                              : !forms_.ReadsChanged(node, node.ImageInputs())) {
@@ -52,6 +59,15 @@ class ChannelsLastPass {
         break;
     }
     return forms_.Keep(node);
+  }
+
+  // Whether it moves the last axis to where NCHW has the channels.
+  bool LeavesNhwc(const Node& node) const {
+    std::optional<Shape> axes = Ask(graph_, node, node.traits.permutation);
+    if (!axes || axes->size() < 3 || graph_.value(node.inputs[0]).IsPinned())
+      return false;
+    std::rotate(axes->begin() + 1, axes->begin() + 2, axes->end());
+    return std::ranges::is_sorted(*axes);
   }
 
   bool Gains(const Node& conv) const {
@@ -88,30 +104,33 @@ class ChannelsLastPass {
 
   // Once both operands have the result's rank, their axes can move together.
   Status VisitBroadcast(Node node) {
-    const ValueType& a = graph_.type(node.inputs[0]);
-    const Value& b = graph_.value(node.inputs[1]);
-    if (!a.shape || !b.type.shape) return forms_.Keep(node);
-    const std::optional<Shape> aligned = AlignedB(node, a, b.type);
+    const std::optional<Broadcast> aligned =
+        Align(node, graph_.type(node.inputs[0]), graph_.type(node.inputs[1]));
     if (!aligned) return forms_.Keep(node);
-    if (aligned != b.type.shape) {
-      if (!b.is_constant) return forms_.Keep(node);
-      PF_ASSIGN_OR_RETURN(Tensor copy, b.data->CopyTo(Device::Cpu()));
-      PF_RETURN_IF_ERROR(copy.Resize(copy.type(), *aligned, Device::Cpu()));
-      node.inputs[1] = graph_.AddConstant(b.name, std::move(copy));
+    for (const size_t i : {0, 1}) {
+      const Value& operand = graph_.value(node.inputs[i]);
+      const Shape& shape = i == 0 ? aligned->a : aligned->b;
+      if (shape == operand.type.shape) continue;
+      if (!operand.is_constant) return forms_.Keep(node);
+      PF_ASSIGN_OR_RETURN(Tensor copy, operand.data->CopyTo(Device::Cpu()));
+      PF_RETURN_IF_ERROR(copy.Resize(copy.type(), shape, Device::Cpu()));
+      node.inputs[i] = graph_.AddConstant(operand.name, std::move(copy));
     }
     OperatorDef def = node.def();
     ArgumentEditor(&def).Remove("broadcast").Remove("axis").Remove("axis_str");
     return Change(node, std::move(def));
   }
 
-  // B's shape at A's rank, if A has the result's.
-  static std::optional<Shape> AlignedB(const Node& node, const ValueType& a,
-                                       const ValueType& b) {
-    if (!node.args.Bool("broadcast") && a.rank() == b.rank()) return b.shape;
+  static std::optional<Broadcast> Align(const Node& node, const ValueType& a,
+                                        const ValueType& b) {
+    if (!a.shape || !b.shape) return std::nullopt;
+    if (!node.args.Bool("broadcast") && a.rank() == b.rank()) {
+      return Broadcast{*a.shape, *b.shape};
+    }
     if (!b.HasAllSizes()) return std::nullopt;
     StatusOr<Broadcast> shapes = AlignOperands(node.args, *a.shape, *b.shape);
-    if (!shapes.ok() || shapes->a != a.shape) return std::nullopt;
-    return std::move(shapes->b);
+    if (!shapes.ok()) return std::nullopt;
+    return *std::move(shapes);
   }
 
   Status VisitAlongAxis(const Node& node) {

@@ -3,6 +3,8 @@
 #define PORTAFILTER_GRAPH_PASSES_CONSTANTS_H_
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "core/status.h"
 #include "core/tensor.h"
@@ -17,7 +19,17 @@ StatusOr<std::shared_ptr<const Tensor>> ConstantOnCpu(const Graph& graph,
 // Whether the node's inputs from index `first` on are constants.
 bool ReadsConstants(const Graph& graph, const Node& node, size_t first);
 
-// Runs a node whose inputs are constants, and makes its outputs constants.
+// Whether it is a constant with one float.
+bool IsScalar(const Value& value);
+
+// A new constant of rank 1.
+StatusOr<ValueId> AddList(Graph& graph, const std::string& base, DataType type,
+                          const std::vector<double>& values);
+
+// Whether the node is pure, and the CPU can compute it.
+bool RunsOnCpu(const Graph& graph, const Node& node);
+
+// Runs a node whose inputs have their data, and makes its outputs constants.
 Status Precompute(Graph& graph, const Node& node);
 
 }  // namespace portafilter

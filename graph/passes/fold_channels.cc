@@ -5,6 +5,7 @@
 #include "glog/logging.h"
 #include "graph/passes/constants.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/queries.h"
 #include "graph/passes/readers.h"
 #include "graph/passes/weight_range.h"
 #include "operators/common/arrays.h"
@@ -23,13 +24,11 @@ struct Chain {
         scale(channels, 1),
         shift(channels, 0) {}
 
-  bool Takes(size_t count) const { return count == 1 || count == scale.size(); }
-
   void Then(const ChannelAffine& next) {
     for (size_t c = 0; c < scale.size(); ++c) {
-      const double factor = next.scale[c % next.scale.size()];
+      const double factor = next.scale[c];
       scale[c] *= factor;
-      shift[c] = shift[c] * factor + next.shift[c % next.shift.size()];
+      shift[c] = shift[c] * factor + next.shift[c];
     }
   }
 
@@ -57,6 +56,10 @@ StatusOr<Tensor> ScaleFilter(const Tensor& filter,
   return scaled;
 }
 
+bool IsProduct(const Node& node) {
+  return node.traits.layer == LayerKind::kFullyConnected;
+}
+
 class ChannelFolder {
  public:
   ChannelFolder(Graph& graph, std::optional<DataType> precision)
@@ -70,8 +73,11 @@ class ChannelFolder {
     for (size_t i = 0; i < graph_.nodes().size(); ++i) {
       if (folded_[i]) continue;
       Node& node = nodes.emplace_back(graph_.nodes()[i]);
-      if (node.IsConvolution()) {
-        PF_RETURN_IF_ERROR(FoldIntoConvolution(node));
+      if (node.IsLayer()) {
+        PF_RETURN_IF_ERROR(FoldIntoLayer(node));
+      } else if (node.traits.acts_as == ActsAs::kGroupNorm ||
+                 node.traits.acts_as == ActsAs::kLayerNorm) {
+        PF_RETURN_IF_ERROR(FoldIntoNorm(node));
       } else if (node.traits.channel_affine != nullptr &&
                  node.traits.layout == LayoutRule::kOrderArgument) {
         PF_RETURN_IF_ERROR(FoldIntoAffine(i, node));
@@ -92,7 +98,10 @@ class ChannelFolder {
     if (!image.element || !IsFloat(*image.element) || image.rank() < 2U) {
       return std::nullopt;
     }
-    const size_t axis = node.ChannelAxis(image.shape->size());
+    const bool has_order =
+        !IsProduct(node) && node.traits.acts_as != ActsAs::kLayerNorm;
+    const size_t rank = image.shape->size();
+    const size_t axis = has_order ? node.ChannelAxis(rank) : rank - 1;
     if ((*image.shape)[axis] == kUnknownSize) return std::nullopt;
     return Chain(start, axis, (*image.shape)[axis]);
   }
@@ -100,26 +109,11 @@ class ChannelFolder {
   // Adds the node, which reads the chain's end, if it is such an operator.
   StatusOr<bool> Append(size_t index, Chain& chain) const {
     const Node& node = graph_.nodes()[index];
-    if (node.traits.channel_affine == nullptr || node.inputs[0] != chain.end ||
-        !ReadsConstants(graph_, node, 1)) {
-      return false;
-    }
-    TensorSpecs inputs;
-    std::vector<Numbers> parameters;
-    for (const ValueId id : node.inputs) {
-      const ValueType& type = graph_.type(id);
-      if (!type.element || !type.shape) return false;
-      inputs.push_back({*type.element, *type.shape});
-      if (inputs.size() == 1) continue;
-      if (!chain.Takes(NumElements(*type.shape))) return false;
-      PF_ASSIGN_OR_RETURN(parameters.emplace_back(), NumbersOf(id));
-    }
-    const std::optional<ChannelAffine> affine =
-        node.traits.channel_affine({node.args, inputs, chain.axis, parameters});
-    if (!affine || !chain.Takes(affine->scale.size()) ||
-        !chain.Takes(affine->shift.size())) {
-      return false;
-    }
+    if (node.inputs[0] != chain.end) return false;
+    PF_ASSIGN_OR_RETURN(
+        const std::optional<ChannelAffine> affine,
+        AffineOf(graph_, node, chain.axis, std::ssize(chain.scale)));
+    if (!affine) return false;
     chain.Then(*affine);
     chain.end = node.outputs[0];
     chain.nodes.push_back(index);
@@ -171,8 +165,10 @@ class ChannelFolder {
     return OkStatus();
   }
 
-  Status FoldIntoConvolution(Node& conv) {
-    if (!HasBatchAxis(graph_, conv) || conv.HasActivation() ||
+  Status FoldIntoLayer(Node& conv) {
+    if ((IsProduct(conv)
+             ? conv.args.Int("axis_w") != 1
+             : !HasBatchAxis(graph_, conv) || conv.HasActivation()) ||
         conv.inputs.size() > 3 || !ReadsConstants(graph_, conv, 1)) {
       return OkStatus();
     }
@@ -202,26 +198,52 @@ class ChannelFolder {
     return Absorb(*chain, conv.def(), std::move(filter), "_filter", conv);
   }
 
+  // The parameters must have one value for each channel, or be absent.
+  Status FoldIntoNorm(Node& norm) {
+    std::optional<Chain> chain = StartChain(norm, norm.outputs[0]);
+    if (!chain || norm.outputs.size() > 1 || norm.inputs.size() > 3 ||
+        !ReadsConstants(graph_, norm, 1)) {
+      return OkStatus();
+    }
+    if (norm.traits.acts_as == ActsAs::kLayerNorm &&
+        norm.args.Int("axis") != -1 &&
+        !std::cmp_equal(norm.args.Int("axis"), chain->axis)) {
+      return OkStatus();
+    }
+    for (size_t i = 1; i < norm.inputs.size(); ++i) {
+      PF_ASSIGN_OR_RETURN(Numbers given, NumbersOf(norm.inputs[i]));
+      if (given.size() != chain->scale.size()) return OkStatus();
+      (i == 1 ? chain->scale : chain->shift) = std::move(given);
+    }
+    PF_RETURN_IF_ERROR(Extend(*chain));
+    if (chain->nodes.empty()) return OkStatus();
+    return AbsorbAsLists(*chain, norm.def(), norm);
+  }
+
   Status FoldIntoAffine(size_t index, Node& head) {
     std::optional<Chain> chain = StartChain(head, head.inputs[0]);
     if (!chain || head.outputs.size() != 1) return OkStatus();
     PF_ASSIGN_OR_RETURN(const bool appended, Append(index, *chain));
     if (appended) PF_RETURN_IF_ERROR(Extend(*chain));
     if (chain->nodes.size() < 2) return OkStatus();
+    OperatorDef def = OperatorOfType("AffineChannel");
+    ArgumentEditor(&def).SetString("order", head.args.String("order"));
+    return AbsorbAsLists(*chain, std::move(def), head);
+  }
 
+  // As Absorb, with the chain's scale as the factors, if they fit.
+  Status AbsorbAsLists(const Chain& chain, OperatorDef def, Node& head) {
     const DataType type =
         AccumulatorType(*graph_.type(head.outputs[0]).element);
-    const Shape shape = {std::ssize(chain->scale)};
+    const Shape shape = {std::ssize(chain.scale)};
     PF_ASSIGN_OR_RETURN(const Tensor ones,
                         Tensor::FromValues(type, shape, Numbers(shape[0], 1)));
     PF_ASSIGN_OR_RETURN(const bool fits,
-                        FitsIn(type, *chain, ones, {shape, 0, 1}));
+                        FitsIn(type, chain, ones, {shape, 0, 1}));
     if (!fits) return OkStatus();
     PF_ASSIGN_OR_RETURN(Tensor scale,
-                        Tensor::FromValues(type, shape, chain->scale));
-    OperatorDef def = OperatorOfType("AffineChannel");
-    ArgumentEditor(&def).SetString("order", head.args.String("order"));
-    return Absorb(*chain, std::move(def), std::move(scale), "_scale", head);
+                        Tensor::FromValues(type, shape, chain.scale));
+    return Absorb(chain, std::move(def), std::move(scale), "_scale", head);
   }
 
   Graph& graph_;

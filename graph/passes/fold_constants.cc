@@ -23,9 +23,11 @@ double BytesOf(const Graph& graph, const std::vector<ValueId>& values) {
 }
 
 bool IsWorthFolding(const Graph& graph, const Node& node) {
-  // A layer would take the CPU too long.
-  if (!node.IsPure() || node.IsLayer() ||
-      graph.registry().Engines(node.schema->type, DeviceType::kCpu).empty() ||
+  // A layer or a product would take the CPU too long.
+  const bool is_heavy =
+      node.IsLayer() || (node.traits.acts_as == ActsAs::kBatchMatMul &&
+                         BytesOf(graph, node.inputs) > kMostGrowthBytes);
+  if (is_heavy || !RunsOnCpu(graph, node) ||
       std::ranges::any_of(node.outputs, [&](ValueId id) {
         return graph.value(id).IsVisible();
       })) {
@@ -37,9 +39,48 @@ bool IsWorthFolding(const Graph& graph, const Node& node) {
              2 * BytesOf(graph, node.inputs) + kMostGrowthBytes;
 }
 
+// What a node's results follow from.
+enum class Dependence { kConstants, kSizes, kData };
+
+Dependence DependenceOf(const Graph& graph, const Node& node) {
+  Dependence dependence = Dependence::kConstants;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Value& input = graph.value(node.inputs[i]);
+    if (input.is_constant) continue;
+    if (!input.derived_from &&
+        (node.ReadsElements(i) || !input.type.IsComplete())) {
+      return Dependence::kData;
+    }
+    if (std::ranges::count(node.traits.type_inputs, static_cast<int>(i)) == 0) {
+      dependence = Dependence::kSizes;
+    }
+  }
+  return dependence;
+}
+
+// Returns whether it did.
+StatusOr<bool> Fold(Graph& graph, const Node& node, bool has_fixed_sizes) {
+  const Dependence dependence = DependenceOf(graph, node);
+  if (dependence == Dependence::kData || !IsWorthFolding(graph, node))
+    return false;
+  if (dependence == Dependence::kSizes &&
+      (!graph.may_rely_on_sizes() ||
+       BytesOf(graph, node.outputs) > kMostGrowthBytes)) {
+    return false;
+  }
+  PF_RETURN_IF_ERROR(Precompute(graph, node));
+  if (dependence == Dependence::kConstants || has_fixed_sizes) return true;
+  for (const ValueId id : node.outputs) {
+    graph.value(id).is_constant = false;
+    graph.value(id).derived_from = id;
+  }
+  return true;
+}
+
 }  // namespace
 
 Status FoldConstants(Graph& graph) {
+  const bool has_fixed_sizes = graph.HasFixedSizes();
   std::vector<Node> nodes;
   nodes.reserve(graph.nodes().size());
   for (const Node& node : graph.nodes()) {
@@ -49,11 +90,8 @@ Status FoldConstants(Graph& graph) {
         })) {
       PF_RETURN_IF_ERROR(InferNode(graph, node));
     }
-    if (ReadsConstants(graph, node, 0) && IsWorthFolding(graph, node)) {
-      PF_RETURN_IF_ERROR(Precompute(graph, node));
-    } else {
-      nodes.push_back(node);
-    }
+    PF_ASSIGN_OR_RETURN(const bool folded, Fold(graph, node, has_fixed_sizes));
+    if (!folded) nodes.push_back(node);
   }
   graph.SetNodes(std::move(nodes));
   return OkStatus();

@@ -54,6 +54,13 @@ Status FormChanger::Keep(const Node& node) {
   return OkStatus();
 }
 
+Status FormChanger::Adopt(const Node& node) {
+  PF_RETURN_IF_ERROR(Restore(node.inputs[0]));
+  const ValueId result = node.outputs[0];
+  StateOf(result) = {node.inputs[0], true, true};
+  return graph_.value(result).IsVisible() ? Restore(result) : OkStatus();
+}
+
 Status FormChanger::Change(const Node& node, OperatorDef def,
                            const std::vector<size_t>& inputs,
                            const std::vector<size_t>& outputs) {

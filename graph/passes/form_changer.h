@@ -41,6 +41,10 @@ class FormChanger {
                 const std::vector<size_t>& inputs,
                 const std::vector<size_t>& outputs);
 
+  // Takes a node that converts from the new form, and puts that off until its
+  // result is needed in the old one.
+  Status Adopt(const Node& node);
+
   // The value's counterpart in the new form, if one has been needed.
   std::optional<ValueId> CounterpartOf(ValueId id) const {
     return id < std::ssize(states_) ? states_[id].counterpart : std::nullopt;

@@ -23,6 +23,9 @@ struct OptimizeOptions {
   // Also where a filter is not constant, and so is repacked on each run. That
   // pays in a net that is then differentiated.
   bool repack_variable_filters = false;
+  // The result will only be run, at these sizes, and never differentiated. That
+  // allows more fusing. A Predictor always does so.
+  bool only_to_run = false;
 };
 
 }  // namespace portafilter

@@ -7,6 +7,7 @@
 #include "graph/passes/constants.h"
 #include "graph/passes/form_changer.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/readers.h"
 #include "graph/passes/weight_range.h"
 
 namespace portafilter {
@@ -28,9 +29,21 @@ FormChanger::Form FormOf(DataType type) {
           }};
 }
 
+// Attention's weights, which only a product reads.
+bool IsRoundedAnyway(const Graph& graph, const Readers& readers,
+                     const Node& node) {
+  if (node.traits.acts_as != ActsAs::kSoftmax) return false;
+  const std::optional<size_t> reader = readers.Sole(node.outputs[0]);
+  return reader &&
+         graph.nodes()[*reader].traits.acts_as == ActsAs::kBatchMatMul;
+}
+
 // The inputs that go to 16 bits if the node does. None if it cannot.
-std::vector<size_t> InputsToLower(const Graph& graph, const Node& node) {
-  if (!node.traits.sixteen_bits || node.outputs.empty()) return {};
+std::vector<size_t> InputsToLower(const Graph& graph, const Readers& readers,
+                                  const Node& node) {
+  if (node.outputs.empty() ||
+      !(node.traits.sixteen_bits || IsRoundedAnyway(graph, readers, node)))
+    return {};
   const std::optional<DataType> result = graph.type(node.outputs[0]).element;
   if (!result && node.IsLayer()) {
     WarnOnce(StrCat(DescribeOperator(node.def()),
@@ -95,9 +108,10 @@ Status LowerPrecision(Graph& graph, DataType type) {
     return InvalidArgument("the precision is ", type,
                            "; expected float16 or bfloat16");
   }
+  const Readers readers(graph);
   FormChanger forms(graph, FormOf(type));
   for (const Node& node : graph.nodes()) {
-    const std::vector<size_t> inputs = InputsToLower(graph, node);
+    const std::vector<size_t> inputs = InputsToLower(graph, readers, node);
     // Only a layer gains enough to pay for a conversion.
     bool lowers =
         node.IsLayer() ? !inputs.empty() : forms.ReadsChanged(node, inputs);

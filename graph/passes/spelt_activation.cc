@@ -7,8 +7,9 @@
 #include <set>
 #include <utility>
 
-#include "core/operator_instance.h"
 #include "graph/passes/constants.h"
+#include "graph/passes/probe.h"
+#include "graph/passes/queries.h"
 
 namespace portafilter {
 namespace {
@@ -30,23 +31,27 @@ const std::vector<double>& Probes() {
   return *probes;
 }
 
-bool IsScalar(const Value& value) {
-  return value.is_constant && value.data->size() == 1 &&
-         IsFloat(value.data->type());
-}
-
 // Nodes that depend on one value, taken in the graph's order.
 class Run {
  public:
-  Run(const Graph& graph, const Readers& readers, ValueId argument)
+  Run(const Graph& graph, const Readers& readers, ValueId argument,
+      Sharing sharing)
       : graph_(graph), readers_(readers), argument_(argument) {
     Add(argument);
+    if (sharing == Sharing::kNone) return;
+    optional_.swap(waiting_);
+    is_seen_outside_ = graph.value(argument).IsPinned();
   }
 
   const std::vector<size_t>& nodes() const { return nodes_; }
 
   // Takes the next reader. False if there is none, or it does not belong.
   bool Grow() {
+    while (!optional_.empty() &&
+           (waiting_.empty() || *optional_.begin() <= *waiting_.begin())) {
+      const size_t reader = optional_.extract(optional_.begin()).value();
+      if (Belongs(graph_.nodes()[reader])) waiting_.insert(reader);
+    }
     if (waiting_.empty() || is_seen_outside_ || nodes_.size() == kMostNodes) {
       return false;
     }
@@ -71,15 +76,7 @@ class Run {
   }
 
   bool Belongs(const Node& node) const {
-    const LayoutRule layout = node.traits.layout;
-    if (!node.IsPure() || node.outputs.size() != 1 ||
-        (layout != LayoutRule::kElementwise &&
-         layout != LayoutRule::kBroadcast) ||
-        graph_.registry()
-            .Engines(node.schema->type, DeviceType::kCpu)
-            .empty()) {
-      return false;
-    }
+    if (!IsElementwise(graph_, node)) return false;
     const Value& result = graph_.value(node.outputs[0]);
     const ValueType& type = graph_.type(argument_);
     return !result.IsPinned() && result.type.element == type.element &&
@@ -93,37 +90,12 @@ class Run {
   const Readers& readers_;
   ValueId argument_;
   std::set<ValueId> values_;
-  std::set<size_t> waiting_;  // Their readers that are not yet in the run.
+  std::set<size_t> waiting_;   // Their readers that are not yet in the run.
+  std::set<size_t> optional_;  // The readers of a shared argument.
   std::vector<size_t> nodes_;
   bool is_closed_ = false;
   bool is_seen_outside_ = false;
 };
-
-// Computes the nodes at the probes, and adds their results to `values`.
-Status Compute(const Graph& graph, const std::vector<size_t>& nodes,
-               std::map<ValueId, Tensor>& values) {
-  for (const size_t index : nodes) {
-    const Node& node = graph.nodes()[index];
-    std::vector<const Tensor*> inputs;
-    for (const ValueId id : node.inputs) {
-      if (!values.contains(id)) {
-        PF_ASSIGN_OR_RETURN(const auto scalar, ConstantOnCpu(graph, id));
-        PF_ASSIGN_OR_RETURN(const std::vector<double> value,
-                            scalar->ToValues());
-        PF_ASSIGN_OR_RETURN(
-            values[id],
-            Tensor::FromValues(DataType::kFloat64, scalar->shape(), value));
-      }
-      inputs.push_back(&values[id]);
-    }
-    PF_ASSIGN_OR_RETURN(OperatorInstance instance,
-                        OperatorInstance::Create(graph.registry(), *node.schema,
-                                                 node.args, Device::Cpu()));
-    Tensor* const output = &values[node.outputs[0]];
-    PF_RETURN_IF_ERROR(instance.Run(inputs, {&output, 1}));
-  }
-  return OkStatus();
-}
 
 // The largest difference, as a share of the argument or the right result.
 double Distance(Activation activation, const std::vector<double>& results) {
@@ -138,21 +110,6 @@ double Distance(Activation activation, const std::vector<double>& results) {
                                                    std::abs(right)));
   }
   return distance;
-}
-
-// The rounding of a constant such as 1/6: to float32 in an argument, or to the
-// type of its tensor.
-double ToleranceOf(const Graph& graph, const std::vector<size_t>& nodes,
-                   DataType type) {
-  if (type == DataType::kFloat64) return 0x1p-48;
-  for (const size_t index : nodes) {
-    for (const ValueId id : graph.nodes()[index].inputs) {
-      if (!graph.value(id).is_constant) continue;
-      if (graph.type(id).element == DataType::kFloat16) return 0x1p-11;
-      if (graph.type(id).element == DataType::kBFloat16) return 0x1p-8;
-    }
-  }
-  return 0x1p-22;
 }
 
 std::optional<Activation> Nearest(const std::vector<double>& results,
@@ -183,36 +140,23 @@ std::optional<SpeltActivation> StatedActivation(const Graph& graph,
   return SpeltActivation{*kind, {*reader}};
 }
 
-}  // namespace
-
-StatusOr<std::optional<SpeltActivation>> FindActivationOf(
-    const Graph& graph, const Readers& readers, ValueId argument) {
+// The longest of those beginnings of the run that is an activation.
+StatusOr<std::optional<SpeltActivation>> Identify(const Graph& graph,
+                                                  ValueId argument,
+                                                  std::vector<size_t> nodes,
+                                                  std::vector<size_t> lengths) {
   const ValueType& type = graph.type(argument);
-  std::optional<SpeltActivation> stated =
-      StatedActivation(graph, readers, argument);
-  Run run(graph, readers, argument);
-  std::vector<size_t> closed_lengths;
-  while (run.Grow()) {
-    if (run.is_closed()) closed_lengths.push_back(run.nodes().size());
-  }
-  if (closed_lengths.empty()) return stated;
-  std::vector<size_t> nodes = run.nodes();
-  nodes.resize(closed_lengths.back());
-
-  if ((stated && nodes.size() == 1) || !type.element ||
-      type.rank().value_or(0) == 0) {
-    return stated;
-  }
-
+  if (!type.element || !IsFloat(*type.element) || type.rank().value_or(0) == 0)
+    return std::nullopt;
   std::map<ValueId, Tensor> values;
   Shape shape(*type.rank(), 1);
   shape.back() = std::ssize(Probes());
   PF_ASSIGN_OR_RETURN(values[argument],
                       Tensor::FromValues(DataType::kFloat64, shape, Probes()));
   // An outside operator need not take float64.
-  if (!Compute(graph, nodes, values).ok()) return stated;
-  for (; !closed_lengths.empty(); closed_lengths.pop_back()) {
-    nodes.resize(closed_lengths.back());
+  if (!Probe(graph, nodes, values).ok()) return std::nullopt;
+  for (; !lengths.empty(); lengths.pop_back()) {
+    nodes.resize(lengths.back());
     PF_ASSIGN_OR_RETURN(
         const std::vector<double> results,
         values[graph.nodes()[nodes.back()].outputs[0]].ToValues());
@@ -222,7 +166,45 @@ StatusOr<std::optional<SpeltActivation>> FindActivationOf(
       return SpeltActivation{*found, std::move(nodes)};
     }
   }
-  return stated;
+  return std::nullopt;
+}
+
+}  // namespace
+
+StatusOr<std::optional<SpeltActivation>> FindActivationOf(
+    const Graph& graph, const Readers& readers, ValueId argument,
+    Sharing sharing) {
+  std::optional<SpeltActivation> stated =
+      StatedActivation(graph, readers, argument);
+  Run run(graph, readers, argument, sharing);
+  std::vector<size_t> closed_lengths;
+  while (run.Grow()) {
+    if (run.is_closed()) closed_lengths.push_back(run.nodes().size());
+  }
+  if (closed_lengths.empty()) return stated;
+  std::vector<size_t> nodes = run.nodes();
+  nodes.resize(closed_lengths.back());
+
+  if (stated && nodes.size() == 1) return stated;
+  if (sharing == Sharing::kArgument && nodes.size() == 1) return std::nullopt;
+  PF_ASSIGN_OR_RETURN(
+      std::optional<SpeltActivation> probed,
+      Identify(graph, argument, std::move(nodes), closed_lengths));
+  return probed ? probed : stated;
+}
+
+StatusOr<std::optional<Activation>> ActivationOf(const Graph& graph,
+                                                 size_t index) {
+  const Node& node = graph.nodes()[index];
+  if (!IsElementwise(graph, node) || node.inputs.size() != 1 ||
+      graph.type(node.inputs[0]).element !=
+          graph.type(node.outputs[0]).element) {
+    return std::nullopt;
+  }
+  PF_ASSIGN_OR_RETURN(const std::optional<SpeltActivation> found,
+                      Identify(graph, node.inputs[0], {index}, {1}));
+  if (!found) return std::nullopt;
+  return found->activation;
 }
 
 }  // namespace portafilter

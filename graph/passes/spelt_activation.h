@@ -20,13 +20,23 @@ namespace portafilter {
 
 struct SpeltActivation {
   Activation activation;
-  // In order. Nothing else reads `argument`, or any result but the last one's.
+  // In order. Nothing else reads any result but the last one's.
   std::vector<size_t> nodes;
+};
+
+enum class Sharing {
+  kNone,      // Nothing else reads the argument.
+  kArgument,  // Other nodes may. A run of one node is then not worth finding.
 };
 
 // The longest such run, if there is one.
 StatusOr<std::optional<SpeltActivation>> FindActivationOf(
-    const Graph& graph, const Readers& readers, ValueId argument);
+    const Graph& graph, const Readers& readers, ValueId argument,
+    Sharing sharing = Sharing::kNone);
+
+// The one that the node at `index` computes by itself, if any.
+StatusOr<std::optional<Activation>> ActivationOf(const Graph& graph,
+                                                 size_t index);
 
 }  // namespace portafilter
 

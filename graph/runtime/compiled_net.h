@@ -45,6 +45,11 @@ class CompiledNet {
   StatusOr<std::shared_ptr<const Program>> ProgramFor(const InputSpecs& fed,
                                                       Stream stream) const;
 
+  // The derived values that the program reads, for those inputs.
+  using DerivedValues = std::unordered_map<ValueId, Tensor>;
+  StatusOr<DerivedValues> Derive(const Program& program, const InputSpecs& fed,
+                                 Stream stream) const;
+
   // An input's data in its home. It is copied there once.
   StatusOr<const Tensor*> Weight(ValueId input, Stream stream) const;
 
@@ -54,6 +59,7 @@ class CompiledNet {
     std::shared_ptr<const Program> program;
   };
 
+  StatusOr<InputSpecs> AllVariables(const InputSpecs& fed, Stream stream) const;
   bool Suits(const Variant& variant, const InputSpecs& variables) const;
   StatusOr<std::shared_ptr<const Program>> Compile(const InputSpecs& variables,
                                                    Stream stream) const;

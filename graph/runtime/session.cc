@@ -126,6 +126,8 @@ Status Session::AssignSlots(Plan& plan, Stream stream) {
       slot.tensor = slot.writable = &blobs_[value.blob()].tensor;
     } else if (value.is_constant) {
       slot.tensor = value.data.get();
+    } else if (value.derived_from) {
+      slot.tensor = &plan.derived.at(id);
     } else {
       slot.tensor = slot.writable = &plan.between_stages.emplace_back();
     }
@@ -154,6 +156,7 @@ Status Session::SelectPlan(Stream stream) {
   Plan& plan = made.front();
   plan.made_for = std::move(fed);
   PF_ASSIGN_OR_RETURN(plan.program, net_->ProgramFor(specs, stream));
+  PF_ASSIGN_OR_RETURN(plan.derived, net_->Derive(*plan.program, specs, stream));
   PF_RETURN_IF_ERROR(AssignSlots(plan, stream));
   plan.stages.resize(plan.program->stages.size());
   while (!plans_.empty() && plans_.size() >= options_.max_shapes) {

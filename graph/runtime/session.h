@@ -90,6 +90,7 @@ class Session {
   struct Plan {
     std::vector<Fed> made_for;
     std::shared_ptr<const Program> program;
+    CompiledNet::DerivedValues derived;
     std::vector<Slot> slots;
     std::deque<Tensor> between_stages;
     std::vector<std::unique_ptr<StagePlan>> stages;

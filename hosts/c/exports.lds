@@ -52,5 +52,8 @@ PORTAFILTER_1 {
 
 PORTAFILTER_1.1 {
   global:
+    pf_profile_create;
+    pf_profile_destroy;
     pf_session_run_into;
+    pf_session_save;
 } PORTAFILTER_1;

@@ -1,5 +1,6 @@
 #include "hosts/c/hosted_net.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/known_operators.h"
@@ -44,6 +45,12 @@ void ListBlobs(const Graph& graph, HostedNet& net) {
       net.state.push_back(input.name);
     }
   }
+  if (graph.declares_inputs()) {
+    const auto& listed = net.header.external_input();
+    std::ranges::stable_sort(net.inputs, {}, [&](const std::string& name) {
+      return std::ranges::find(listed, name) - listed.begin();
+    });
+  }
   for (const ValueId id : graph.outputs()) {
     net.outputs.push_back(graph.value(id).blob());
   }
@@ -65,9 +72,10 @@ StatusOr<NamedViews> ViewsOf(std::span<const pf_named_tensor> tensors) {
 }
 
 StatusOr<std::shared_ptr<const HostedNet>> HostedNet::Create(
-    std::shared_ptr<const HostRuntime> runtime, NetDef def,
+    std::shared_ptr<const HostRuntime> runtime, Model model,
     std::optional<NetDef> init, const NamedViews& weights,
     const Options& options, const Context& context) {
+  NetDef& def = model.net;
   if (def.op().empty()) return InvalidArgument("the net has no operators");
   PF_RETURN_IF_ERROR(CheckUsable(context.device));
   const HostAllocatorScope scope = runtime->Enter(context);
@@ -76,11 +84,12 @@ StatusOr<std::shared_ptr<const HostedNet>> HostedNet::Create(
       registry, {{"", &def}, {"the init net", init ? &*init : nullptr}}));
 
   const auto net = std::make_shared<HostedNet>();
+  net->header = HeaderOf(def);
   net->external_inputs.insert(def.external_input().begin(),
                               def.external_input().end());
   PF_ASSIGN_OR_RETURN(
       Graph graph, ImportNetDefToRun(registry, std::move(def), context.device));
-  const auto blobs = std::make_shared<Workspace>();
+  const auto blobs = std::make_shared<Workspace>(std::move(model.weights));
   if (init) {
     PF_RETURN_IF_ERROR(RunInitNet(registry, *std::move(init), context, *blobs)
                            .WithContext("the init net"));

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/formats/model.h"
 #include "graph/runtime/compiled_net.h"
 #include "hosts/c/host_tensor.h"
 #include "hosts/c/runtime.h"
@@ -30,13 +31,14 @@ struct HostedNet {
   };
 
   static StatusOr<std::shared_ptr<const HostedNet>> Create(
-      std::shared_ptr<const HostRuntime> runtime, NetDef def,
+      std::shared_ptr<const HostRuntime> runtime, Model model,
       std::optional<NetDef> init, const NamedViews& weights,
       const Options& options, const Context& context);
 
   // First, so that it outlives the rest.
   std::shared_ptr<const HostRuntime> runtime;
   std::shared_ptr<const CompiledNet> compiled;
+  NetDef header;  // All of the net but its operators.
   // Whether its sessions record CUDA graphs.
   bool replays = false;
 

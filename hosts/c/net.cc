@@ -1,7 +1,10 @@
-// The functions of pf_net and pf_session.
+// The functions of pf_net, pf_session and pf_profile.
+#include <deque>
+
 #include "core/argument_overrides.h"
 #include "core/io/checkpoint.h"
 #include "core/io/net_file.h"
+#include "graph/formats/model_file.h"
 #include "hosts/c/boundary.h"
 #include "hosts/c/net_session.h"
 
@@ -70,9 +73,12 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
                       ReadVersioned("pf_net_options", given));
   PF_ASSIGN_OR_RETURN(const HostedNet::Options how, OptionsOf(options));
   PF_ASSIGN_OR_RETURN(const Device device, DeviceOf(where));
-  PF_ASSIGN_OR_RETURN(NetDef def, Parse("the net", net_def));
+  PF_ASSIGN_OR_RETURN(const std::string_view bytes,
+                      BytesOf("the net", net_def));
+  StatusOr<Model> model = ParseModel(bytes, OrEmpty(options.net_path));
+  PF_RETURN_IF_ERROR(model.status().WithContext("the net"));
   PF_RETURN_IF_ERROR(OverrideArguments(runtime->shared->registry,
-                                       OrEmpty(options.op_args), def)
+                                       OrEmpty(options.op_args), model->net)
                          .WithContext("op_args"));
   std::optional<NetDef> init;
   if (options.init_net.data != nullptr || options.init_net.size > 0) {
@@ -91,7 +97,7 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
   auto net = std::make_unique<pf_net>();
   PF_ASSIGN_OR_RETURN(
       net->shared,
-      HostedNet::Create(runtime->shared, std::move(def), std::move(init),
+      HostedNet::Create(runtime->shared, *std::move(model), std::move(init),
                         weights, how, ContextOf(device, stream)));
   net->inputs = CStrings(net->shared->inputs);
   net->outputs = CStrings(net->shared->outputs);
@@ -105,6 +111,31 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
 StatusOr<std::unique_ptr<pf_session>> CreateSession(const pf_net* net) {
   PF_RETURN_IF_ERROR(NotNull({{"net", net}}));
   return std::make_unique<pf_session>(*net);
+}
+
+struct OwnedProfile : pf_profile {
+  std::deque<std::string> texts;
+  std::vector<pf_operator_time> rows;
+};
+
+StatusOr<std::unique_ptr<OwnedProfile>> CreateProfile(
+    const pf_net* net, const pf_named_tensor* inputs, size_t count) {
+  PF_RETURN_IF_ERROR(NotNull({{"net", net}}));
+  PF_ASSIGN_OR_RETURN(const NamedViews views, View("inputs", inputs, count));
+  NetSession hosted(net->shared);
+  PF_ASSIGN_OR_RETURN(const SessionTimes times, hosted.Time(views));
+  auto profile = std::make_unique<OwnedProfile>();
+  std::vector<pf_operator_time>& rows = profile->rows;
+  for (const Step* step : hosted.session().steps()) {
+    rows.push_back(
+        {profile->texts.emplace_back(step->instance->def().type()).c_str(),
+         profile->texts.emplace_back(LabelOf(*step)).c_str(),
+         times.steps[rows.size()]});
+  }
+  static_cast<pf_profile&>(*profile) = {sizeof(pf_profile), times.whole,
+                                        rows.data(), rows.size(),
+                                        hosted.session().activation_bytes()};
+  return profile;
 }
 
 }  // namespace
@@ -165,4 +196,22 @@ pf_error* pf_session_output(const pf_session* session, const char* name,
     *output = pf::ToC(*tensor);
     return pf::OkStatus();
   });
+}
+
+pf_error* pf_session_save(const pf_session* session, const char* path,
+                          const char* weights_path, void* stream) {
+  return pf::Guard([&] {
+    PF_RETURN_IF_ERROR(pf::NotNull({{"session", session}, {"path", path}}));
+    return session->hosted.Save(path, pf::OrEmpty(weights_path), stream);
+  });
+}
+
+pf_error* pf_profile_create(const pf_net* net, const pf_named_tensor* inputs,
+                            size_t input_count, const pf_profile** profile) {
+  return pf::GuardCreate(
+      profile, [&] { return pf::CreateProfile(net, inputs, input_count); });
+}
+
+void pf_profile_destroy(const pf_profile* profile) {
+  delete static_cast<const pf::OwnedProfile*>(profile);
 }

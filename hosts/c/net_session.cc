@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/io/safetensors.h"
+#include "graph/formats/model_file.h"
+#include "graph/formats/netdef.h"
 #include "hosts/c/copy.h"
 
 namespace portafilter {
@@ -203,6 +206,40 @@ StatusOr<const Tensor*> NetSession::Output(std::string_view name) const {
     return NotFound("the session has not run, or its last run failed");
   }
   return session_.Find(std::string(name));
+}
+
+Status NetSession::Save(const std::string& path,
+                        const std::string& weights_path, void* stream) const {
+  if (IsSameFile(path, weights_path)) {
+    return InvalidArgument("the net and its weights would both be ", path);
+  }
+  PF_RETURN_IF_ERROR(Synchronize(ContextOf(net_->compiled->device(), stream)));
+  const Graph& graph = net_->compiled->graph();
+  std::map<std::string, const Tensor*> weights;
+  for (const ValueId id : graph.inputs()) {
+    const Value& input = graph.value(id);
+    const bool is_state = std::ranges::count(net_->state, input.name) > 0;
+    const Tensor* held =
+        is_state ? session_.Find(input.name) : input.data.get();
+    if (held != nullptr) weights[input.name] = held;
+  }
+  StagedFiles files;
+  if (!weights_path.empty()) {
+    PF_RETURN_IF_ERROR(
+        StageSafetensors(weights_path, std::exchange(weights, {}), files));
+  }
+  PF_ASSIGN_OR_RETURN(
+      const std::string model,
+      SerializeModel(ExportNetDef(graph, net_->header), weights));
+  const std::string_view pieces[] = {model};
+  PF_RETURN_IF_ERROR(files.Add(path, pieces));
+  return files.Commit();
+}
+
+StatusOr<SessionTimes> NetSession::Time(const NamedViews& inputs) {
+  const HostAllocatorScope scope =
+      net_->runtime->Enter(ContextOf(net_->compiled->device(), nullptr));
+  return TimeSession(session_, [&] { return Run(inputs, nullptr); });
 }
 
 }  // namespace portafilter

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/runtime/session.h"
+#include "graph/runtime/timing.h"
 #include "hosts/c/hosted_net.h"
 
 namespace portafilter {
@@ -21,6 +22,11 @@ class NetSession {
   Status Run(NamedViews inputs, void* stream);
   Status RunInto(NamedViews inputs, const NamedViews& outputs, void* stream);
   StatusOr<const Tensor*> Output(std::string_view name) const;
+  // An empty `weights_path` puts the weights in the net's file.
+  Status Save(const std::string& path, const std::string& weights_path,
+              void* stream) const;
+  StatusOr<SessionTimes> Time(const NamedViews& inputs);
+  const Session& session() const { return session_; }
 
  private:
   // Null if no operator reads the blob.

@@ -410,6 +410,9 @@ typedef struct pf_net_options {
   // Optional. The path of a safetensors or TensorProtos file of more weights.
   // They replace the init net's, and `weights` replace them.
   const char* weights_file;
+  // Optional. The file that the net was read from. An ONNX model needs it if
+  // its weights are in other files, which must then be in that file's folder.
+  const char* net_path;
 } pf_net_options;
 
 typedef struct pf_net_info {
@@ -424,6 +427,9 @@ typedef struct pf_net_info {
   size_t state_count;
 } pf_net_info;
 
+// `net_def` is a Caffe2 net or an ONNX model: the content tells which. Weights
+// that it holds are replaced by those of the options.
+//
 // It runs on `device`, whatever its device options say. Waits for `stream`, on
 // which it makes the weights. `options` may be null. The net is optimized at
 // the first run with inputs of some names, types and ranks.
@@ -456,6 +462,32 @@ pf_error* pf_session_run_into(pf_session* session,
 // dense, and good until the session's next run, which may take it as an input.
 pf_error* pf_session_output(const pf_session* session, const char* name,
                             pf_tensor* output);
+
+// Writes the net as it was loaded, with `op_args`, and with its weights as this
+// session has them. They go into the same file, unless `weights_path` names a
+// safetensors file. Waits for `stream`. On failure neither file changes.
+pf_error* pf_session_save(const pf_session* session, const char* path,
+                          const char* weights_path, void* stream);
+
+typedef struct pf_operator_time {
+  const char* type;
+  const char* name;  // Its own, or its first output's.
+  double microseconds;
+} pf_operator_time;
+
+// Each time is a median.
+typedef struct pf_profile {
+  size_t struct_size;
+  double microseconds;                // Of a whole run, by the host's clock.
+  const pf_operator_time* operators;  // Those of the optimized net, in order.
+  size_t operator_count;
+  size_t activation_bytes;
+} pf_profile;
+
+// Runs the net many times on the default stream, in a session of its own.
+pf_error* pf_profile_create(const pf_net* net, const pf_named_tensor* inputs,
+                            size_t input_count, const pf_profile** profile);
+void pf_profile_destroy(const pf_profile* profile);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -160,20 +160,33 @@ Status RunSoftmax(const Arguments& args, const Context& context, Inputs inputs,
   PF_ASSIGN_OR_RETURN(const int axis,
                       ParseAxis(args, "axis", input.shape().size()));
   const Flattened matrix = FlattenAt(input.shape(), axis);
-  return RunJob(
-      context, SoftmaxJob{kLogarithm, input.type(), matrix.rows, matrix.columns,
-                          input.data(), OutputGradient(inputs),
-                          outputs[0]->mutable_data()});
+  SoftmaxRows rows = {matrix.rows, matrix.columns, WideDivisor(1)};
+  if (args.Bool("single_axis")) {
+    const int64_t inner = FlattenAt(input.shape(), axis + 1).columns;
+    rows = {matrix.rows * inner, input.shape()[axis], WideDivisor(inner)};
+  }
+  return RunJob(context,
+                SoftmaxJob{kLogarithm, input.type(), rows, input.data(),
+                           OutputGradient(inputs), outputs[0]->mutable_data(),
+                           args.Bool("nan_to_zero")});
 }
 
-Schema SoftmaxSchema(const char* type, const char* doc) {
-  return {.type = type,
-          .doc = doc,
-          .args = {{"axis", ArgType::kInt,
-                    "This axis and all later ones are normalized together. "
-                    "Negative counts from the end.",
-                    1}},
-          .infer = InferSoftmax};
+Schema SoftmaxSchema(const char* type, const char* doc,
+                     ActsAs acts_as = ActsAs::kNothing) {
+  return {
+      .type = type,
+      .doc = doc,
+      .args = {{"axis", ArgType::kInt,
+                "This axis and all later ones are normalized together. "
+                "Negative counts from the end.",
+                1},
+               {"single_axis", ArgType::kInt,
+                "1 normalizes along `axis` alone.", 0},
+               {"nan_to_zero", ArgType::kInt,
+                "1 gives 0 in place of NaN, as for a row that is all masked.",
+                0}},
+      .infer = InferSoftmax,
+      .traits = Always({.acts_as = acts_as})};
 }
 
 }  // namespace
@@ -194,7 +207,8 @@ Status RegisterActivations(Registry& registry) {
       registry,
       SoftmaxSchema("Softmax",
                     "Computes `exp(X)`, scaled to sum to 1 over the axes from "
-                    "`axis` on."),
+                    "`axis` on.",
+                    ActsAs::kSoftmax),
       Stateless(RunSoftmax<false>)));
   return AddActivation(
       registry,

@@ -7,10 +7,22 @@
 #include <limits>
 
 #include "core/data_type.h"
+#include "operators/common/indexing.h"
 #include "operators/common/job.h"
 #include "operators/common/long_sum.h"
 
 namespace portafilter {
+
+struct SoftmaxRows {
+  PF_HOST_DEVICE int64_t StartOf(int64_t row) const {
+    const int64_t inner = spacing.Peel(row);
+    return row * width * spacing.value() + inner;
+  }
+
+  int64_t count;
+  int64_t width;
+  WideDivisor spacing;  // Of a row's elements.
+};
 
 // A thread writes only the elements that it reads, so both work in place.
 
@@ -19,27 +31,32 @@ struct SoftmaxBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t row, const Team& team) const {
     using V = Accumulator<T>;
-    const int64_t begin = row * width + team.first();
-    const int64_t end = (row + 1) * width;
+    const int64_t begin = team.first();
+    const int64_t end = rows.width;
+    const int64_t spacing = rows.spacing.value();
+    const T* in = x + rows.StartOf(row);
+    T* out = y + rows.StartOf(row);
     V peak = -std::numeric_limits<V>::infinity();
     for (int64_t i = begin; i < end; i += team.step()) {
-      peak = Larger()(peak, static_cast<V>(x[i]));
+      peak = Larger()(peak, static_cast<V>(in[i * spacing]));
     }
     peak = team.Combine(peak, Larger());
     V sum = SumTerms<T>(begin, end, team.step(), [&](int64_t i) {
-      return std::exp(static_cast<V>(x[i]) - peak);
+      return std::exp(static_cast<V>(in[i * spacing]) - peak);
     });
     sum = team.Combine(sum, Plus());
     const V log_sum = std::log(sum);
     for (int64_t i = begin; i < end; i += team.step()) {
-      const V shifted = static_cast<V>(x[i]) - peak;
-      y[i] = static_cast<T>(logarithm ? shifted - log_sum
-                                      : std::exp(shifted) / sum);
+      const V shifted = static_cast<V>(in[i * spacing]) - peak;
+      const V result = logarithm ? shifted - log_sum : std::exp(shifted) / sum;
+      out[i * spacing] =
+          static_cast<T>(zeroes_nan && std::isnan(result) ? V(0) : result);
     }
   }
 
   bool logarithm;
-  int64_t width;
+  bool zeroes_nan;
+  SoftmaxRows rows;
   const T* x;
   T* y;
 };
@@ -49,23 +66,27 @@ struct SoftmaxGradientBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t row, const Team& team) const {
     using V = Accumulator<T>;
-    const int64_t begin = row * width + team.first();
-    const int64_t end = (row + 1) * width;
+    const int64_t begin = team.first();
+    const int64_t end = rows.width;
+    const int64_t spacing = rows.spacing.value();
+    const T* in = y + rows.StartOf(row);
+    const T* slopes = dy + rows.StartOf(row);
+    T* out = dx + rows.StartOf(row);
     V sum = SumTerms<T>(begin, end, team.step(), [&](int64_t i) {
-      const V slope = dy[i];
-      return logarithm ? slope : slope * y[i];
+      const V slope = slopes[i * spacing];
+      return logarithm ? slope : slope * in[i * spacing];
     });
     sum = team.Combine(sum, Plus());
     for (int64_t i = begin; i < end; i += team.step()) {
-      const V value = y[i];
-      const V slope = dy[i];
-      dx[i] = static_cast<T>(logarithm ? slope - std::exp(value) * sum
-                                       : value * (slope - sum));
+      const V value = in[i * spacing];
+      const V slope = slopes[i * spacing];
+      out[i * spacing] = static_cast<T>(
+          logarithm ? slope - std::exp(value) * sum : value * (slope - sum));
     }
   }
 
   bool logarithm;
-  int64_t width;
+  SoftmaxRows rows;
   const T* y;
   const T* dy;
   T* dx;
@@ -75,28 +96,28 @@ struct SoftmaxGradientBody {
 struct SoftmaxJob {
   template <typename Backend>
   Status Run(const Backend& backend) const {
-    if (width == 0) return OkStatus();
+    if (rows.width == 0) return OkStatus();
+    const TeamWork work = {rows.count, rows.width, rows.spacing.value() == 1};
     return DispatchFloat(type, [&]<typename T>(T) {
       const auto* in = static_cast<const T*>(input);
       auto* out = static_cast<T*>(output);
       if (dy == nullptr) {
-        return backend.ForEachByTeam({rows, width},
-                                     SoftmaxBody<T>{logarithm, width, in, out});
+        return backend.ForEachByTeam(
+            work, SoftmaxBody<T>{logarithm, zeroes_nan, rows, in, out});
       }
       return backend.ForEachByTeam(
-          {rows, width},
-          SoftmaxGradientBody<T>{logarithm, width, in,
-                                 static_cast<const T*>(dy), out});
+          work, SoftmaxGradientBody<T>{logarithm, rows, in,
+                                       static_cast<const T*>(dy), out});
     });
   }
 
   bool logarithm;
   DataType type;
-  int64_t rows;
-  int64_t width;
+  SoftmaxRows rows;
   const void* input;
   const void* dy;
   void* output;
+  bool zeroes_nan = false;
 };
 
 }  // namespace portafilter

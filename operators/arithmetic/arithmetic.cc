@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/gradient.h"
-#include "operators/arithmetic/broadcast.h"
+#include "operators/arithmetic/binary.h"
 #include "operators/arithmetic/jobs.h"
 #include "operators/arithmetic/term_sum.h"
 #include "operators/common/arrays.h"
@@ -14,37 +14,6 @@
 
 namespace portafilter {
 namespace {
-
-// An operator whose last two inputs are A and B.
-class BroadcastingOperator : public Operator {
- public:
-  explicit BroadcastingOperator(Arguments args) : args_(std::move(args)) {}
-
-  Status Prepare(const TensorSpecs& inputs,
-                 const TensorSpecs& /*outputs*/) override {
-    PF_ASSIGN_OR_RETURN(broadcast_, AlignOperands(args_, inputs.end()[-2].shape,
-                                                  inputs.back().shape));
-    return OkStatus();
-  }
-
- protected:
-  const Broadcast& broadcast() const { return broadcast_; }
-
- private:
-  Arguments args_;
-  Broadcast broadcast_;
-};
-
-template <typename Function>
-class BinaryOperator final : public BroadcastingOperator {
- public:
-  using BroadcastingOperator::BroadcastingOperator;
-
-  Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
-    return RunJob(context, MakeBinaryJob<Function>(broadcast(), *inputs[0],
-                                                   *inputs[1], *outputs[0]));
-  }
-};
 
 class AddGradientOperator final : public BroadcastingOperator {
  public:
@@ -118,39 +87,21 @@ class SumOperator final : public Operator {
   Tensor carry_;
 };
 
-StatusOr<TensorSpecs> InferBinary(const Arguments& args,
-                                  const TensorSpecs& inputs) {
-  PF_RETURN_IF_ERROR(CheckOneFloatType(inputs));
-  PF_ASSIGN_OR_RETURN(const Broadcast shapes,
-                      AlignOperands(args, inputs[0].shape, inputs[1].shape));
-  return TensorSpecs{{inputs[0].type, shapes.result}};
-}
-
 StatusOr<TensorSpecs> InferBinaryGradient(const Arguments& args,
                                           const TensorSpecs& inputs) {
   PF_RETURN_IF_ERROR(CheckOneFloatType(inputs));
   const TensorSpecs operands = {inputs[1], inputs[2]};
-  PF_ASSIGN_OR_RETURN(const TensorSpecs result, InferBinary(args, operands));
+  PF_ASSIGN_OR_RETURN(const TensorSpecs result,
+                      InferArithmetic(args, operands));
   PF_RETURN_IF_ERROR(CheckShapeIs("dY", inputs[0], result[0].shape));
   return operands;
 }
 
-Schema BinarySchema(const char* type, const char* doc) {
-  return {.type = type,
-          .doc = doc,
-          .inputs = {{"A", "A float tensor."}, {"B", "Of A's type."}},
-          .outputs = {{"Y", "May be an operand that is not repeated."}},
-          .args = BroadcastArgSpecs(),
-          .check = CheckBroadcastArgs,
-          .infer = InferBinary,
-          .in_place = OverAnyInput,
-          .gradient = [](GradientBuilder& builder) {
-            builder.Emit(builder.args().type() + "Gradient",
-                         {builder.output_gradient(0), builder.input(0),
-                          builder.input(1)},
-                         {builder.InputGradient(0), builder.InputGradient(1)});
-            return OkStatus();
-          }};
+Status MakeBinaryGradient(GradientBuilder& builder) {
+  builder.Emit(builder.args().type() + "Gradient",
+               {builder.output_gradient(0), builder.input(0), builder.input(1)},
+               {builder.InputGradient(0), builder.InputGradient(1)});
+  return OkStatus();
 }
 
 Schema BinaryGradientSchema(const char* forward) {
@@ -167,25 +118,17 @@ Schema BinaryGradientSchema(const char* forward) {
       .in_place = [](int input, int /*output*/) { return input == 0; }};
 }
 
-// Whether B is repeated along all but the channel axis.
-bool IsPerChannel(const ChannelAffineQuery& query) {
-  const Shape& a = query.inputs[0].shape;
-  StatusOr<Broadcast> shapes =
-      AlignOperands(query.args, a, query.inputs[1].shape);
-  if (!shapes.ok() || shapes->result != a) return false;
-  shapes->b[query.axis] = 1;
-  return NumElements(shapes->b) == 1;
-}
-
 Schema AddSchema() {
   Schema schema = BinarySchema("Add", "Adds two tensors, with broadcasting.");
+  schema.gradient = MakeBinaryGradient;
   schema.traits = Always({.layout = LayoutRule::kBroadcast,
                           .sixteen_bits = true,
                           .adds = true,
                           .channel_affine = [](const ChannelAffineQuery& query)
                               -> std::optional<ChannelAffine> {
-                            if (!IsPerChannel(query)) return std::nullopt;
-                            return ChannelAffine{.shift = query.parameters[0]};
+                            const auto operand = PerChannelOperand(query);
+                            if (!operand) return std::nullopt;
+                            return ChannelAffine{.shift = *operand};
                           }});
   return schema;
 }
@@ -193,18 +136,22 @@ Schema AddSchema() {
 Schema MulSchema() {
   Schema schema = BinarySchema(
       "Mul", "Multiplies two tensors element by element, with broadcasting.");
-  schema.gradient = [emit = schema.gradient](GradientBuilder& builder) {
+  schema.gradient = [](GradientBuilder& builder) {
     const std::string& y = builder.output(0);
-    if (y != builder.input(0) && y != builder.input(1)) return emit(builder);
+    if (y != builder.input(0) && y != builder.input(1)) {
+      return MakeBinaryGradient(builder);
+    }
     return InvalidArgument("its gradient needs '", y, "', which it overwrites");
   };
   schema.traits = Always({.layout = LayoutRule::kBroadcast,
                           .sixteen_bits = true,
                           .channel_affine = [](const ChannelAffineQuery& query)
                               -> std::optional<ChannelAffine> {
-                            if (!IsPerChannel(query)) return std::nullopt;
-                            return ChannelAffine{.scale = query.parameters[0]};
-                          }});
+                            const auto operand = PerChannelOperand(query);
+                            if (!operand) return std::nullopt;
+                            return ChannelAffine{.scale = *operand};
+                          },
+                          .acts_as = ActsAs::kMul});
   return schema;
 }
 
@@ -264,12 +211,13 @@ Schema SumSchema() {
 }  // namespace
 
 Status RegisterArithmetic(Registry& registry) {
-  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, AddSchema(),
-                                      MakeOperator<BinaryOperator<Plus>>));
+  PF_RETURN_IF_ERROR(RegisterBinaryArithmetic(registry));
+  PF_RETURN_IF_ERROR(RegisterFunctions(registry));
+  PF_RETURN_IF_ERROR(RegisterLogic(registry));
+  PF_RETURN_IF_ERROR(AddBinary(registry, AddSchema(), NumberFunction::kAdd));
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, BinaryGradientSchema("Add"),
                                       MakeOperator<AddGradientOperator>));
-  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, MulSchema(),
-                                      MakeOperator<BinaryOperator<Times>>));
+  PF_RETURN_IF_ERROR(AddBinary(registry, MulSchema(), NumberFunction::kMul));
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, BinaryGradientSchema("Mul"),
                                       MakeOperator<MulGradientOperator>));
   PF_RETURN_IF_ERROR(

@@ -50,6 +50,8 @@ StatusOr<Broadcast> AlignAtAxis(const Arguments& args, const Shape& a,
   return broadcast;
 }
 
+}  // namespace
+
 StatusOr<Broadcast> AlignAsNumPy(const Shape& a, const Shape& b) {
   const size_t rank = std::max(a.size(), b.size());
   Broadcast broadcast = {a, b};
@@ -67,8 +69,6 @@ StatusOr<Broadcast> AlignAsNumPy(const Shape& a, const Shape& b) {
   }
   return broadcast;
 }
-
-}  // namespace
 
 StridedIndex Broadcast::IndexOf(const Shape& operand) const {
   StridedIndex index;

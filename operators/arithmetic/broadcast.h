@@ -24,6 +24,9 @@ struct Broadcast {
 std::vector<ArgSpec> BroadcastArgSpecs();
 Status CheckBroadcastArgs(const Arguments& args);
 
+StatusOr<Broadcast> AlignAsNumPy(const Shape& a, const Shape& b);
+
+// As the arguments say.
 StatusOr<Broadcast> AlignOperands(const Arguments& args, const Shape& a,
                                   const Shape& b);
 

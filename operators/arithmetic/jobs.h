@@ -2,9 +2,11 @@
 #ifndef PORTAFILTER_OPERATORS_ARITHMETIC_JOBS_H_
 #define PORTAFILTER_OPERATORS_ARITHMETIC_JOBS_H_
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/data_type.h"
+#include "operators/common/adjacent.h"
 #include "operators/common/elementwise.h"
 #include "operators/common/indexing.h"
 #include "operators/common/job.h"
@@ -15,6 +17,27 @@ struct Times {
   template <typename V>
   PF_HOST_DEVICE V operator()(V a, V b) const {
     return a * b;
+  }
+};
+
+struct Minus {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V a, V b) const {
+    return a - b;
+  }
+};
+
+struct Over {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V a, V b) const {
+    return a / b;
+  }
+};
+
+struct Power {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V a, V b) const {
+    return b == 2 ? a * a : std::pow(a, b);
   }
 };
 
@@ -48,6 +71,33 @@ struct BroadcastBody {
   Result* y;
 };
 
+// For a Y whose packs each read a pack or one element of either operand.
+template <typename T, typename Function>
+struct PackedBroadcastBody {
+  PF_HOST_DEVICE static Pack<T> Read(const T* operand,
+                                     const StridedIndex& index, int64_t start) {
+    const T* at = operand + index.Offset(start);
+    if (index.starts_dense()) return *reinterpret_cast<const Pack<T>*>(at);
+    Pack<T> pack;
+    for (int i = 0; i < Pack<T>::kSize; ++i) pack.items[i] = *at;
+    return pack;
+  }
+
+  PF_HOST_DEVICE void operator()(int64_t index) const {
+    const Pack<T> first = Read(each.a, each.a_index, index * Pack<T>::kSize);
+    const Pack<T> second = Read(each.b, each.b_index, index * Pack<T>::kSize);
+    Pack<T> result;
+    for (int i = 0; i < Pack<T>::kSize; ++i) {
+      result.items[i] = static_cast<T>(
+          Function()(static_cast<Accumulator<T>>(first.items[i]),
+                     static_cast<Accumulator<T>>(second.items[i])));
+    }
+    reinterpret_cast<Pack<T>*>(each.y)[index] = result;
+  }
+
+  BroadcastBody<T, Function> each;
+};
+
 // Y = Function(A, B). The indexes map Y's elements to A's and B's.
 template <typename Function>
 struct BinaryJob {
@@ -58,10 +108,15 @@ struct BinaryJob {
       if (!broadcasts) {
         return MapElements<T>(backend, count, Function(), y, a, b);
       }
-      return backend.ForEach(count,
-                             BroadcastBody<T, Function>{
-                                 a_index, b_index, static_cast<const T*>(a),
-                                 static_cast<const T*>(b), static_cast<T*>(y)});
+      const BroadcastBody<T, Function> each = {
+          a_index, b_index, static_cast<const T*>(a), static_cast<const T*>(b),
+          static_cast<T*>(y)};
+      if (HasWholePacks<T>(a_index.first_run() | b_index.first_run(),
+                           {a, b, y})) {
+        return backend.ForEach(count / Pack<T>::kSize,
+                               PackedBroadcastBody<T, Function>{each});
+      }
+      return backend.ForEach(count, each);
     });
   }
 

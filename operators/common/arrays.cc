@@ -5,17 +5,6 @@
 #include "operators/common/array_jobs.h"
 
 namespace portafilter {
-namespace {
-
-// A few long sums are cut into parts, so that they occupy a whole GPU.
-int64_t CountParts(int64_t results, int64_t terms) {
-  constexpr int64_t kLeastTermsInPart = 1024;
-  constexpr int64_t kEnoughSums = 1 << 16;
-  return std::max<int64_t>(
-      std::min(terms / kLeastTermsInPart, kEnoughSums / results), 1);
-}
-
-}  // namespace
 
 Status CopyTensor(const Context& context, const Tensor& from, Tensor& to) {
   if (from.data() == to.data() || from.size() == 0) return OkStatus();

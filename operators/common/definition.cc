@@ -94,6 +94,16 @@ StatusOr<int> ParseAxis(const Arguments& args, std::string_view name,
   return static_cast<int>(axis < 0 ? axis + count : axis);
 }
 
+StatusOr<int> ParseChoice(const Arguments& args, std::string_view name,
+                          std::initializer_list<std::string_view> words) {
+  const std::string given = args.String(name);
+  for (int i = 0; i < std::ssize(words); ++i) {
+    if (ToLower(words.begin()[i]) == ToLower(given)) return i;
+  }
+  return InvalidArgument("argument '", name, "' is '", given,
+                         "'; expected one of ", StrJoin(words, ", "));
+}
+
 Flattened FlattenAt(const Shape& shape, int axis) {
   const std::span<const int64_t> sizes = shape;
   return {NumElements(sizes.first(axis)), NumElements(sizes.subspan(axis))};

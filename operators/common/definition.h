@@ -45,6 +45,10 @@ StatusOr<TensorSpecs> InferElementwise(const Arguments& args,
 StatusOr<int> ParseAxis(const Arguments& args, std::string_view name,
                         size_t rank);
 
+// Reads an argument that is one of some words, in either case. Gives its index.
+StatusOr<int> ParseChoice(const Arguments& args, std::string_view name,
+                          std::initializer_list<std::string_view> words);
+
 // A tensor viewed as a matrix.
 struct Flattened {
   int64_t rows = 0;     // The product of the sizes before the axis.

@@ -79,7 +79,9 @@ class StridedIndex {
   // How many indexes there are.
   PF_HOST_DEVICE int64_t count() const { return count_; }
   // Whether successive indexes are neighbours in memory.
-  bool starts_dense() const { return strides_[0] == 1; }
+  PF_HOST_DEVICE bool starts_dense() const { return strides_[0] == 1; }
+  // How many successive indexes keep that spacing.
+  int64_t first_run() const { return sizes_[0].value(); }
 
  private:
   int rank_ = 0;

@@ -2,6 +2,7 @@
 #ifndef PORTAFILTER_OPERATORS_COMMON_JOB_H_
 #define PORTAFILTER_OPERATORS_COMMON_JOB_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/device.h"
@@ -38,6 +39,22 @@ struct Larger {
     return a >= b || a != a ? a : b;  // NOLINT(misc-redundant-expression)
   }
 };
+
+// Likewise.
+struct Smaller {
+  template <typename V>
+  PF_HOST_DEVICE V operator()(V a, V b) const {
+    return a <= b || a != a ? a : b;  // NOLINT(misc-redundant-expression)
+  }
+};
+
+// A few long sums are cut into parts, so that they occupy a whole GPU.
+inline int64_t CountParts(int64_t results, int64_t terms) {
+  constexpr int64_t kLeastTermsInPart = 1024;
+  constexpr int64_t kEnoughSums = 1 << 16;
+  return std::max<int64_t>(
+      std::min(terms / kLeastTermsInPart, kEnoughSums / results), 1);
+}
 
 // The threads that share one result; on the CPU there is only one. Each takes
 // the terms first(), first() + step() and so on.

@@ -133,6 +133,17 @@ Status ParsePadding(const Arguments& args, Window& window) {
     return InvalidArgument(
         "pads cannot be given with 'legacy_pad' 1 (VALID) or 2 (SAME)");
   }
+  const std::string automatic = ToLower(args.String("auto_pad"));
+  if (automatic == "same_upper" || automatic == "same_lower") {
+    window.auto_pad =
+        automatic == "same_upper" ? AutoPad::kSameUpper : AutoPad::kSameLower;
+    if (!pads.empty() || legacy != 0) {
+      return InvalidArgument("'auto_pad' excludes pads and 'legacy_pad'");
+    }
+  } else if (automatic != "notset") {
+    return InvalidArgument("'auto_pad' is '", args.String("auto_pad"),
+                           "'; expected NOTSET, SAME_UPPER or SAME_LOWER");
+  }
   pads.resize(size_t{2} * rank, 0);
   window.pad_head.assign(pads.begin(), pads.begin() + rank);
   window.pad_tail.assign(pads.begin() + rank, pads.end());
@@ -188,6 +199,11 @@ std::vector<ArgSpec> WindowArgSpecs() {
                    "ceil(input / stride). 3: Caffe's pooling, which rounds the "
                    "output size up.",
                    0});
+  specs.push_back({"auto_pad", ArgType::kString,
+                   "`SAME_UPPER` or `SAME_LOWER`, as in ONNX: pads so that the "
+                   "stride alone changes the size. An odd position goes to the "
+                   "tail, or to the head.",
+                   "NOTSET"});
   specs.push_back(OrderArgSpec());
   return specs;
 }
@@ -213,9 +229,17 @@ StatusOr<WindowExtent> SlideWindow(const Window& window, int axis,
     const int64_t total = (out - 1) * stride + reach - size;
     return WindowExtent{out, total / 2, total - total / 2};
   }
-  const bool rounds_up = window.legacy_pad == LegacyPad::kCaffePooling;
+  if (window.auto_pad != AutoPad::kNotSet && size > 0) {
+    const int64_t out = CeilDiv(size, stride);
+    const int64_t total =
+        std::max<int64_t>((out - 1) * stride + reach - size, 0);
+    return WindowExtent{out, window.HeadOf(total),
+                        total - window.HeadOf(total)};
+  }
+  const bool is_caffes = window.legacy_pad == LegacyPad::kCaffePooling;
+  const bool rounds_up = is_caffes || window.ceil_mode;
   const int64_t head = window.pad_head[axis];
-  const int64_t tail = rounds_up ? head : window.pad_tail[axis];
+  const int64_t tail = is_caffes ? head : window.pad_tail[axis];
   const int64_t room = size + head + tail - reach;
   if (room < (rounds_up ? 1 - stride : 0)) {
     return InvalidArgument("on spatial axis ", axis, " the kernel spans ",
@@ -226,7 +250,8 @@ StatusOr<WindowExtent> SlideWindow(const Window& window, int axis,
 
   int64_t out = (room + stride - 1) / stride + 1;
   // The last window must start inside the input or its head padding.
-  if (head > 0 && (out - 1) * stride >= size + head) --out;
+  if ((head > 0 || !is_caffes) && (out - 1) * stride >= size + head) --out;
+  if (!is_caffes) return WindowExtent{out, head, tail};
   return WindowExtent{out, head,
                       std::max(tail, (out - 1) * stride + reach - size - head)};
 }

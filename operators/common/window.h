@@ -17,12 +17,25 @@ inline constexpr int kMaxSpatialAxes = 3;
 // The values of `legacy_pad`.
 enum class LegacyPad { kNotSet = 0, kValid = 1, kSame = 2, kCaffePooling = 3 };
 
+// The values of `auto_pad`: which end gets the odd position of padding.
+enum class AutoPad { kNotSet, kSameUpper, kSameLower };
+
 // Each list has one value for each spatial axis.
 struct Window {
   int rank() const { return static_cast<int>(kernel.size()); }
   // How many input positions the dilated kernel spans.
   int64_t reach(int axis) const {
     return dilation[axis] * (kernel[axis] - 1) + 1;
+  }
+
+  // Whether the pads are all there is to the padding, at any size.
+  bool has_plain_pads() const {
+    return legacy_pad == LegacyPad::kNotSet && auto_pad == AutoPad::kNotSet;
+  }
+  // The head's share of the padding that `auto_pad` adds.
+  int64_t HeadOf(int64_t padding) const {
+    return auto_pad == AutoPad::kSameUpper ? padding / 2
+                                           : padding - padding / 2;
   }
 
   std::vector<int64_t> kernel;
@@ -32,6 +45,9 @@ struct Window {
   std::vector<int64_t> pad_tail;
   LegacyPad legacy_pad = LegacyPad::kNotSet;
   Order order = Order::kNchw;
+  AutoPad auto_pad = AutoPad::kNotSet;
+  // Whether a last window may reach beyond the padding, in a pool.
+  bool ceil_mode = false;
 };
 
 ArgSpec OrderArgSpec();
@@ -48,7 +64,7 @@ StatusOr<std::vector<int64_t>> ParseAxisValues(const Arguments& args,
                                                const std::string& setting,
                                                int rank, int64_t least);
 
-// Declares the kernel, stride, dilation, pads, `legacy_pad` and `order`.
+// Declares the kernel, stride, dilation, padding and `order`.
 std::vector<ArgSpec> WindowArgSpecs();
 StatusOr<Window> ParseWindow(const Arguments& args);
 

@@ -254,6 +254,15 @@ Schema FusedConvSchema(ConvKind kind) {
       .traits = Always({.engines = {"CUDNN"}})};
 }
 
+StatusOr<ConvProblem> FusedConvProblem(const Arguments& args, ConvKind kind,
+                                       const TensorSpecs& inputs) {
+  PF_ASSIGN_OR_RETURN(const FusedSettings settings,
+                      ParseFusedSettings(args, kind));
+  PF_ASSIGN_OR_RETURN(const InferredConv conv,
+                      InferFusedConv(settings, inputs));
+  return conv.problem;
+}
+
 OperatorFactory FusedConvFactory(
     ConvKind kind, ConvRunner (*make_runner)(const ConvSettings&)) {
   return [=](const Arguments& args) -> StatusOr<std::unique_ptr<Operator>> {

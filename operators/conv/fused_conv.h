@@ -9,6 +9,10 @@ namespace portafilter {
 
 Schema FusedConvSchema(ConvKind kind);
 
+// What such an operator computes from those inputs.
+StatusOr<ConvProblem> FusedConvProblem(const Arguments& args, ConvKind kind,
+                                       const TensorSpecs& inputs);
+
 OperatorFactory FusedConvFactory(
     ConvKind kind, ConvRunner (*make_runner)(const ConvSettings&));
 

@@ -85,13 +85,8 @@ std::vector<std::string> PartNames(const ConvProblem& problem) {
 }
 
 std::string StepsText(const char* field, const ConvSteps& steps) {
-  std::vector<std::string> names;
-  for (const ConvStep& step : steps) {
-    if (step.kind == ConvStep::kNone) break;
-    names.push_back(step.has_operand() ? std::string(kStepNames[step.kind])
-                                       : NameOf(step.activation));
-  }
-  return names.empty() ? "" : StrCat(" ", field, "=", StrJoin(names, "+"));
+  const std::string text = ToString(steps);
+  return text.empty() ? "" : StrCat(" ", field, "=", text);
 }
 
 bool ReadSteps(const std::string& text, ConvSteps& steps) {
@@ -295,6 +290,16 @@ StatusOr<ConvProblem> ParseProblem(std::string_view text) {
   ConvProblem problem;
   PF_RETURN_IF_ERROR(Read(text, problem).WithContext("problem '", text, "'"));
   return problem;
+}
+
+std::string ToString(const ConvSteps& steps) {
+  std::vector<std::string> names;
+  for (const ConvStep& step : steps) {
+    if (step.kind == ConvStep::kNone) break;
+    names.push_back(step.has_operand() ? std::string(kStepNames[step.kind])
+                                       : NameOf(step.activation));
+  }
+  return StrJoin(names, "+");
 }
 
 std::optional<ConvSteps> ParseSteps(const std::string& text) {

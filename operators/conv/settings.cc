@@ -4,6 +4,7 @@
 #include <cmath>
 #include <string>
 
+#include "core/shape.h"
 #include "operators/conv/policy_arguments.h"
 
 namespace portafilter {
@@ -36,7 +37,13 @@ Status ParseAdj(const Arguments& args, ConvSettings& settings) {
           window.stride[axis], ") or less than the dilation");
     }
   }
-  return OkStatus();
+  const std::span<const int64_t> sizes = args.Ints("output_shape");
+  if (!sizes.empty() && std::ssize(sizes) != window.rank()) {
+    return InvalidArgument("'output_shape' has ", sizes.size(),
+                           " values; expected ", window.rank());
+  }
+  settings.output_shape.assign(sizes.begin(), sizes.end());
+  return CheckShape(sizes).WithContext("'output_shape'");
 }
 
 StatusOr<GradientOutputs> ParseGradientOutputs(const Arguments& args) {
@@ -87,6 +94,9 @@ std::vector<ArgSpec> ConvArgSpecs(ConvKind kind) {
                                "Positions added at the tail of each axis of "
                                "the output: at most the stride, or less than "
                                "the dilation; 0 by default."));
+    specs.push_back({"output_shape", kInts,
+                     "The output's spatial sizes, from which the pads then "
+                     "follow as in ONNX."});
   }
   specs.push_back({"group", kInt,
                    "The number of groups. It divides both channel counts.", 1});

@@ -29,6 +29,7 @@ struct GradientOutputs {
 struct ConvSettings {
   ConvKind kind;
   Window window;
+  std::vector<int64_t> output_shape;  // Of ConvTranspose, or empty.
   std::vector<int64_t> adj;
   int64_t groups = 1;
   Activation activation = Activation::kIdentity;

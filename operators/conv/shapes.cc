@@ -116,6 +116,16 @@ StatusOr<ConvAxis> ResolveAxis(const ConvSettings& settings, int index,
     axis.out = size;
     axis.pad = window.pad_head[index];
     axis.in = full - axis.pad - window.pad_tail[index];
+    if (!settings.output_shape.empty() || window.auto_pad != AutoPad::kNotSet) {
+      axis.in = settings.output_shape.empty() ? size * axis.stride
+                                              : settings.output_shape[index];
+      axis.pad = window.HeadOf(std::max<int64_t>(full - axis.in, 0));
+      if (axis.in - full + settings.adj[index] >
+          std::max(axis.stride, axis.dilation - 1)) {
+        return InvalidArgument("on spatial axis ", index, " 'output_shape' is ",
+                               axis.in, ", but the input reaches only ", full);
+      }
+    }
     if (axis.in < 0) {
       return InvalidArgument("on spatial axis ", index, " the pads crop ",
                              full - axis.in, " positions from an output of ",

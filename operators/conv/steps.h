@@ -77,7 +77,8 @@ PF_HOST_DEVICE inline bool DependsOnSample(const ConvSteps& steps) {
   return depends;
 }
 
-// Of a text such as "scale+shift+leaky_relu:0.2".
+// From and to a text such as "scale+shift+leaky_relu:0.2".
+std::string ToString(const ConvSteps& steps);
 std::optional<ConvSteps> ParseSteps(const std::string& text);
 
 }  // namespace portafilter

@@ -74,8 +74,16 @@ void Multiply(const MatmulProblem& problem, const MatmulOperands& operands) {
 
 void MultiplyOnCpu(const MatmulProblem& problem,
                    const MatmulOperands& operands) {
-  DispatchFloat(problem.type,
-                [&]<typename T>(T) { Multiply<T>(problem, operands); });
+  DispatchFloat(problem.type, [&]<typename T>(T) {
+    for (int64_t i = 0; i < problem.batch; ++i) {
+      Multiply<T>(
+          problem,
+          {static_cast<const T*>(operands.a) + i * problem.m * problem.k,
+           static_cast<const T*>(operands.b) + i * problem.n * problem.k,
+           static_cast<T*>(operands.c) + i * problem.m * problem.n,
+           operands.bias});
+    }
+  });
 }
 
 }  // namespace portafilter

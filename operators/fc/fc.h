@@ -8,6 +8,7 @@
 namespace portafilter {
 
 Status RegisterFc(Registry& registry);
+Status RegisterBatchMatMul(Registry& registry);
 
 }  // namespace portafilter
 

@@ -8,7 +8,24 @@
 namespace portafilter {
 namespace {
 
+// Each product of a batch is one group of a channels-first sample.
+ConvProblem AsGroups(const MatmulProblem& product) {
+  ConvProblem problem = {.type = product.type, .order = Order::kNchw};
+  ConvGeometry& g = problem.geometry;
+  problem.wgrad = product.b.transposed;
+  problem.writes = product.a.transposed ? Side::kX : Side::kY;
+  if (problem.wgrad) problem.writes = Side::kNone;
+  g.batch = 1;
+  g.groups = product.batch;
+  g.channels = g.groups * (problem.wgrad ? product.n : product.k);
+  g.filters = g.groups * product.m;
+  if (problem.dgrad()) std::swap(g.channels, g.filters);
+  g.axes[2].in = g.axes[2].out = problem.wgrad ? product.k : product.n;
+  return problem;
+}
+
 ConvProblem AsConvolution(const MatmulProblem& product) {
+  if (product.batch > 1) return AsGroups(product);
   ConvProblem problem = {
       .type = product.type, .order = Order::kNhwc, .bias = product.has_bias};
   ConvGeometry& g = problem.geometry;
@@ -28,6 +45,10 @@ ConvProblem AsConvolution(const MatmulProblem& product) {
 
 ConvBuffers BuffersOf(const ConvProblem& problem, const MatmulOperands& of) {
   if (problem.wgrad) return {.x = of.b, .y = of.a, .dw = of.c};
+  if (problem.order == Order::kNchw) {
+    return problem.dgrad() ? ConvBuffers{.w = of.a, .y = of.b, .out = of.c}
+                           : ConvBuffers{.x = of.b, .w = of.a, .out = of.c};
+  }
   if (problem.dgrad()) return {.w = of.b, .y = of.a, .out = of.c};
   return {.x = of.a, .w = of.b, .bias = of.bias, .out = of.c};
 }
@@ -45,7 +66,8 @@ GpuProduct MakeGpuProduct(const MatmulProblem& product, bool allow_tf32) {
     problem.alignment = buffers.alignment();
     Status status = conv.Run(context, problem, buffers);
     if (policy.solver.empty() || !Condemns(status)) return status;
-    WarnOnce(StrCat("FC leaves cuBLASLt for another solver: ", status));
+    WarnOnce(StrCat("a matrix product leaves cuBLASLt for another solver: ",
+                    status));
     policy.solver.clear();
     conv = GpuConv(policy);
     return conv.Run(context, problem, buffers);

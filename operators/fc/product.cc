@@ -14,7 +14,8 @@ Status DenseProduct::StartFromBias(const Context& context,
                     width);
   }
   return RuntimeOf(context.device)
-      .FillBytes(operands.c, 0, problem_.m * width, context.stream);
+      .FillBytes(operands.c, 0, problem_.batch * problem_.m * width,
+                 context.stream);
 }
 
 Status DenseProduct::Run(const Context& context, const Tensor& a,

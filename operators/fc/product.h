@@ -10,8 +10,9 @@
 
 namespace portafilter {
 
-// C = A B + bias, for one problem without gaps or a batch. Any size may be
-// zero. One thread at a time may use it.
+// C = A B + bias, for matrices without gaps. Any size may be zero. With a
+// batch, each operand has all its matrices, and there is no bias. One thread at
+// a time may use it.
 class DenseProduct {
  public:
   DenseProduct() = default;

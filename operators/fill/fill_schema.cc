@@ -5,32 +5,19 @@
 #include <utility>
 
 #include "operators/common/definition.h"
+#include "operators/common/type_numbers.h"
 
 namespace portafilter {
-namespace {
-
-// The numbers are those of TensorProto.DataType.
-constexpr std::pair<int, DataType> kTypeNumbers[] = {
-    {1, DataType::kFloat32},  {2, DataType::kInt32},
-    {5, DataType::kBool},     {6, DataType::kUint8},
-    {7, DataType::kInt8},     {8, DataType::kUint16},
-    {9, DataType::kInt16},    {10, DataType::kInt64},
-    {12, DataType::kFloat16}, {13, DataType::kFloat64},
-    {16, DataType::kBFloat16}};
-
-}  // namespace
 
 StatusOr<DataType> ParseFillType(const Arguments& args) {
   if (!args.Has("dtype")) {
     return args.HasInt("value") ? DataType::kInt64 : DataType::kFloat32;
   }
-  std::vector<std::string> choices;
   for (const auto& [number, type] : kTypeNumbers) {
     if (number == args.Int("dtype")) return type;
-    choices.push_back(StrCat(number, " (", type, ")"));
   }
   return InvalidArgument("argument 'dtype' is ", args.Int("dtype"),
-                         "; expected one of ", StrJoin(choices, ", "));
+                         "; expected one of ", ListTypeNumbers());
 }
 
 Status CheckFillArgs(const Arguments& args) {

@@ -1,4 +1,4 @@
-// Converts between the float types.
+// Converts between types.
 #ifndef PORTAFILTER_OPERATORS_LAYOUT_CAST_JOB_H_
 #define PORTAFILTER_OPERATORS_LAYOUT_CAST_JOB_H_
 
@@ -7,6 +7,7 @@
 #include "core/data_type.h"
 #include "operators/common/elementwise.h"
 #include "operators/common/job.h"
+#include "operators/common/number_view.h"
 
 namespace portafilter {
 
@@ -63,6 +64,26 @@ struct CastJob {
   int64_t count;
   const void* x;
   void* y;
+};
+
+// From or to a type that is no float.
+struct NumberCastJob {
+  template <typename Backend>
+  Status Run(const Backend& backend) const {
+    return backend.ForEach(count, *this);
+  }
+
+  PF_HOST_DEVICE void operator()(int64_t i) const {
+    if (x.holds_floats()) {
+      y.Set(i, x.Get<double>(i));
+    } else {
+      y.Set(i, x.Get<int64_t>(i));
+    }
+  }
+
+  int64_t count;
+  NumberReader x;
+  NumberWriter y;
 };
 
 }  // namespace portafilter

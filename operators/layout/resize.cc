@@ -12,9 +12,12 @@ namespace portafilter {
 namespace {
 
 constexpr const char* kScales[] = {"height_scale", "width_scale"};
+constexpr char kUpsample[] = "UpsampleNearest";
 
 float ScaleOf(const Arguments& args, int axis) {
-  return static_cast<float>(args.Float(kScales[axis]));
+  return static_cast<float>(args.type() == kUpsample
+                                ? static_cast<double>(args.Int("scale"))
+                                : args.Float(kScales[axis]));
 }
 
 StatusOr<int> ParseHeightAxis(const Arguments& args) {
@@ -45,8 +48,8 @@ StatusOr<TensorSpecs> InferResize(const Arguments& args,
     const float size =
         static_cast<float>(y.shape[height + i]) * ScaleOf(args, i);
     if (size > static_cast<float>(kMaxElements)) {
-      return InvalidArgument("argument '", kScales[i],
-                             "' makes the output too large");
+      return InvalidArgument("a scale of ", ScaleOf(args, i),
+                             " makes the output too large");
     }
     y.shape[height + i] = static_cast<int64_t>(size);
   }
@@ -84,6 +87,41 @@ Status RunResize(const Arguments& args, const Context& context, Inputs inputs,
                           input.data(), output.mutable_data()});
 }
 
+std::optional<std::vector<int64_t>> RepeatsOf(const Arguments& args,
+                                              const TensorSpecs& /*inputs*/) {
+  constexpr float kMostRepeats = 1 << 10;
+  std::vector<int64_t> repeats(4, 1);
+  for (int i = 0; i < 2; ++i) {
+    const float scale = ScaleOf(args, i);
+    if (scale != std::floor(scale) || scale > kMostRepeats) return std::nullopt;
+    repeats[*ParseHeightAxis(args) + i] = static_cast<int64_t>(scale);
+  }
+  return repeats;
+}
+
+Schema UpsampleSchema(Schema resize) {
+  resize.type = kUpsample;
+  resize.doc = "`ResizeNearest` by one whole number, as Detectron has it.";
+  resize.args = {{"scale", ArgType::kInt, "Multiplies both sides.", 2},
+                 OrderArgSpec()};
+  resize.check = [](const Arguments& args) {
+    if (args.Int("scale") > 0) return ParseOrder(args).status();
+    return InvalidArgument("argument 'scale' is ", args.Int("scale"),
+                           "; expected 1 or more");
+  };
+  resize.gradient = [](GradientBuilder& builder) {
+    builder
+        .Emit("ResizeNearestGradient",
+              {builder.output_gradient(0), builder.input(0)},
+              {builder.InputGradient(0)})
+        .Remove("scale")
+        .SetFloat(kScales[0], ScaleOf(builder.args(), 0))
+        .SetFloat(kScales[1], ScaleOf(builder.args(), 1));
+    return OkStatus();
+  };
+  return resize;
+}
+
 }  // namespace
 
 Status RegisterResize(Registry& registry) {
@@ -115,8 +153,11 @@ Status RegisterResize(Registry& registry) {
                          {builder.InputGradient(0)});
             return OkStatus();
           },
-      .traits =
-          Always({.layout = LayoutRule::kOrderArgument, .sixteen_bits = true})};
+      .traits = Always({.layout = LayoutRule::kOrderArgument,
+                        .sixteen_bits = true,
+                        .repeats = RepeatsOf})};
+  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, UpsampleSchema(forward),
+                                      Stateless(RunResize<false>)));
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, std::move(forward),
                                       Stateless(RunResize<false>)));
   return AddOnBothDevices(registry, std::move(backward),

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/gradient.h"
+#include "operators/common/axes.h"
 #include "operators/common/definition.h"
 #include "operators/common/window.h"
 #include "operators/layout/jobs.h"
@@ -120,7 +121,6 @@ Status AddPermutation(Registry& registry, Schema schema, Planner plan,
     PF_ASSIGN_OR_RETURN(const Permutation moved, plan(args, inputs[0].shape));
     return TensorSpecs{{inputs[0].type, moved.result}};
   };
-  if (!schema.traits) schema.traits = Always({.sixteen_bits = true});
   if (!schema.gradient) {
     schema.gradient = [inverse](GradientBuilder& builder) {
       builder.Emit(inverse, {builder.output_gradient(0)},
@@ -202,6 +202,85 @@ StatusOr<Permutation> PlanShuffle(const Arguments& args, const Shape& shape) {
   return Permutation{view, {0, 2, 1, 3}, shape};
 }
 
+// Depth to space, or with `kToDepth` the reverse.
+template <bool kToDepth>
+StatusOr<Permutation> PlanBlocks(const Arguments& args, const Shape& shape) {
+  if (shape.size() != 4) {
+    return InvalidArgument("X has rank ", shape.size(), "; expected 4");
+  }
+  PF_ASSIGN_OR_RETURN(const Order order, ParseOrder(args));
+  const auto stored = [&](int axis) { return StoredAxis(order, axis, 4); };
+  const int64_t block = args.Int("block_size");
+  Shape result = shape;
+  for (int axis = 1; axis < 4; ++axis) {
+    int64_t& size = result[stored(axis)];
+    const int64_t factor = axis == 1 ? block * block : block;
+    const bool grows = (axis == 1) == kToDepth;
+    if (grows ? size > kMaxElements / factor : size % factor != 0) {
+      return InvalidArgument("a 'block_size' of ", block, " does not suit ",
+                             ShapeToString(shape));
+    }
+    size = grows ? size * factor : size / factor;
+  }
+  // Each tensor is spelt in the same six axes: i and j lie within a block.
+  const std::string depth =
+      ToLower(args.String("mode")) == "crd" ? "cij" : "ijc";
+  const bool is_first = order == Order::kNchw;
+  std::string from = is_first ? "n" + depth + "hw" : "nhw" + depth;
+  std::string to = is_first ? "nchiwj" : "nhiwjc";
+  if (kToDepth) std::swap(from, to);
+  const Shape& deep = kToDepth ? result : shape;
+  const int64_t sizes[] = {deep[0],         deep[stored(1)] / (block * block),
+                           deep[stored(2)], deep[stored(3)],
+                           block,           block};
+  Permutation permutation = {.result = result};
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    permutation.view.push_back(
+        sizes[std::string_view("nchwij").find(from[axis])]);
+    permutation.axes.push_back(static_cast<int64_t>(from.find(to[axis])));
+  }
+  return permutation;
+}
+
+Schema BlocksSchema(const char* type, const char* doc) {
+  return {.type = type,
+          .doc = doc,
+          .args = {{.name = "block_size",
+                    .doc = "The side of a block of pixels.",
+                    .required = true},
+                   {"mode", ArgType::kString,
+                    "`DCR` if a block's pixels are outermost in the channels, "
+                    "or `CRD` if they are innermost, as in PyTorch.",
+                    "DCR"},
+                   OrderArgSpec()},
+          .check =
+              [](const Arguments& args) {
+                constexpr int64_t kLargestBlock = 1 << 16;
+                if (args.Int("block_size") < 1 ||
+                    args.Int("block_size") > kLargestBlock) {
+                  return InvalidArgument("argument 'block_size' is ",
+                                         args.Int("block_size"),
+                                         "; expected 1 to ", kLargestBlock);
+                }
+                PF_RETURN_IF_ERROR(
+                    ParseChoice(args, "mode", {"DCR", "CRD"}).status());
+                return ParseOrder(args).status();
+              },
+          .traits = Always(
+              {.layout = LayoutRule::kOrderArgument, .sixteen_bits = true})};
+}
+
+template <Planner kPlan>
+std::optional<Axes> AxesOf(const Arguments& args, const TensorSpecs& inputs) {
+  const StatusOr<Permutation> moved = kPlan(args, inputs[0].shape);
+  return moved.ok() ? std::optional(moved->axes) : std::nullopt;
+}
+
+template <Planner kPlan>
+TraitsRule Permutes() {
+  return Always({.sixteen_bits = true, .permutation = AxesOf<kPlan>});
+}
+
 Schema ShuffleSchema(const char* type, const char* doc) {
   return {.type = type,
           .doc = doc,
@@ -221,7 +300,21 @@ Schema ShuffleSchema(const char* type, const char* doc) {
 
 }  // namespace
 
+Status CopyStrided(const Context& context, const Tensor& from,
+                   const StridedIndex& index, Tensor& to) {
+  return RunJob(context, GatherJob{static_cast<int64_t>(SizeOf(from.type())),
+                                   index, from.data(), to.mutable_data()});
+}
+
 Status RegisterTransposes(Registry& registry) {
+  PF_RETURN_IF_ERROR(AddPermutation(
+      registry,
+      BlocksSchema("DepthToSpace",
+                   "Spreads each pixel's channels over a block of pixels."),
+      PlanBlocks<false>, "SpaceToDepth"));
+  PF_RETURN_IF_ERROR(AddPermutation(
+      registry, BlocksSchema("SpaceToDepth", "The inverse of `DepthToSpace`."),
+      PlanBlocks<true>, "DepthToSpace"));
   PF_RETURN_IF_ERROR(
       AddPermutation(registry,
                      {.type = "Transpose",
@@ -230,17 +323,20 @@ Status RegisterTransposes(Registry& registry) {
                                 "For each axis of Y, the axis of X. By default "
                                 "they are reversed."}},
                       .check = CheckTransposeArgs,
-                      .gradient = MakeTransposeGradient},
+                      .gradient = MakeTransposeGradient,
+                      .traits = Permutes<PlanTranspose>()},
                      PlanTranspose, "Transpose"));
   PF_RETURN_IF_ERROR(
       AddPermutation(registry,
                      {.type = "NCHW2NHWC",
-                      .doc = "Moves axis 1 to the end, at rank 3 or more."},
+                      .doc = "Moves axis 1 to the end, at rank 3 or more.",
+                      .traits = Permutes<PlanReorder<Order::kNhwc>>()},
                      PlanReorder<Order::kNhwc>, "NHWC2NCHW"));
   PF_RETURN_IF_ERROR(
       AddPermutation(registry,
                      {.type = "NHWC2NCHW",
-                      .doc = "Makes the last axis axis 1, at rank 3 or more."},
+                      .doc = "Makes the last axis axis 1, at rank 3 or more.",
+                      .traits = Permutes<PlanReorder<Order::kNchw>>()},
                      PlanReorder<Order::kNchw>, "NCHW2NHWC"));
   PF_RETURN_IF_ERROR(AddPermutation(
       registry,

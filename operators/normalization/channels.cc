@@ -1,5 +1,6 @@
 #include "operators/normalization/channels.h"
 
+#include <cmath>
 #include <span>
 
 #include "operators/common/window.h"
@@ -17,6 +18,17 @@ StatusOr<ChannelLayout> LayOutChannels(const Arguments& args,
   const std::span<const int64_t> sizes = shape;
   return ChannelLayout(NumElements(sizes.first(axis)), sizes[axis],
                        NumElements(sizes.subspan(axis + 1)));
+}
+
+ArgSpec EpsilonArgSpec() {
+  return {"epsilon", ArgType::kFloat, "Added to the variance.", 1e-5};
+}
+
+Status CheckEpsilon(const Arguments& args) {
+  const double epsilon = args.Float("epsilon");
+  if (std::isfinite(epsilon) && epsilon >= 0) return OkStatus();
+  return InvalidArgument("argument 'epsilon' is ", epsilon,
+                         "; expected 0 or more");
 }
 
 Status ChannelOperator::Prepare(const TensorSpecs& inputs,

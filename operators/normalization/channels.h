@@ -13,6 +13,10 @@ namespace portafilter {
 StatusOr<ChannelLayout> LayOutChannels(const Arguments& args,
                                        const Shape& shape);
 
+// The `epsilon` of a norm that takes its own statistics.
+ArgSpec EpsilonArgSpec();
+Status CheckEpsilon(const Arguments& args);
+
 // An operator that works on the channels of its first input.
 class ChannelOperator : public Operator {
  public:

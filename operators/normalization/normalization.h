@@ -1,4 +1,4 @@
-// SpatialBN, AffineChannel and LRN, and their gradients.
+// The normalizing operators.
 #ifndef PORTAFILTER_OPERATORS_NORMALIZATION_NORMALIZATION_H_
 #define PORTAFILTER_OPERATORS_NORMALIZATION_NORMALIZATION_H_
 
@@ -9,6 +9,12 @@ namespace portafilter {
 
 // SpatialBN and AffineChannel.
 Status RegisterChannelScaling(Registry& registry);
+
+// GroupNorm and InstanceNorm, and their parts that work from statistics.
+Status RegisterGroupNorms(Registry& registry);
+
+// LayerNorm and RMSNorm.
+Status RegisterLayerNorms(Registry& registry);
 
 Status RegisterLrn(Registry& registry);
 

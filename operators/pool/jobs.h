@@ -38,6 +38,19 @@ struct PoolAxis {
             std::min(stride.Divide(padded) + 1, out.value())};
   }
 
+  // As InputsOf, but it starts at a tap.
+  PF_HOST_DEVICE PoolSpan TapsOf(int64_t at) const {
+    const int64_t start = at * stride.value() - pad_head;
+    const int64_t skipped = start < 0 ? CeilDiv(-start, dilation) : 0;
+    return {start + skipped * dilation, InputsOf(at).end};
+  }
+
+  // The taps that lie in the input or its padding.
+  PF_HOST_DEVICE int64_t PaddedTapsOf(int64_t at) const {
+    const int64_t left = pad_head + in.value() + pad_tail - at * stride.value();
+    return CeilDiv(kernel < left ? kernel : left, dilation);
+  }
+
   // The most that InputsOf and OutputsOf can span.
   int64_t MostInputs() const { return std::min(kernel, in.value()); }
   int64_t MostOutputs() const {
@@ -47,8 +60,10 @@ struct PoolAxis {
   WideDivisor in;
   WideDivisor out;
   WideDivisor stride;
-  int64_t kernel = 1;
+  int64_t kernel = 1;  // With the gaps that a dilation leaves.
   int64_t pad_head = 0;
+  int64_t pad_tail = 0;
+  int64_t dilation = 1;
 };
 
 // Views X as [outer, depth, height, width, inner], and Y likewise. The channels
@@ -66,6 +81,8 @@ struct PoolGeometry {
   int64_t y_count = 0;
   // Whether each image has one window, which holds all of it.
   bool whole_image = false;
+  // Whether windows have gaps, or count a padding that they may overhang.
+  bool is_irregular = false;
 };
 
 // What a window's elements turn into. A choice at run time, since it is the
@@ -192,6 +209,45 @@ struct WholeImagePoolBody {
   Adjacent<T, kCount>* y;
 };
 
+template <typename T>
+struct IrregularPoolBody {
+  PF_HOST_DEVICE void operator()(int64_t index) const {
+    const auto& [inner, depth, height, width] = axes;
+    int64_t outer = index;
+    const int64_t channel = inner.Peel(outer);
+    const int64_t column = width.out.Peel(outer);
+    const int64_t row = height.out.Peel(outer);
+    const int64_t frame = depth.out.Peel(outer);
+    const PoolSpan ws = width.TapsOf(column);
+    const PoolSpan hs = height.TapsOf(row);
+    const PoolSpan ds = depth.TapsOf(frame);
+    auto total = rule.Start<double>();
+    int64_t count = 0;
+    for (int64_t d = ds.begin; d < ds.end; d += depth.dilation) {
+      for (int64_t h = hs.begin; h < hs.end; h += height.dilation) {
+        const int64_t line =
+            ((outer * depth.in.value() + d) * height.in.value() + h) *
+            width.in.value();
+        for (int64_t w = ws.begin; w < ws.end; w += width.dilation, ++count) {
+          total = rule(total, static_cast<double>(
+                                  x[(line + w) * inner.value() + channel]));
+        }
+      }
+    }
+    if (rule.fixed_count > 0) {
+      count = depth.PaddedTapsOf(frame) * height.PaddedTapsOf(row) *
+              width.PaddedTapsOf(column);
+    }
+    y[index] = static_cast<T>(
+        static_cast<Accumulator<T>>(rule.takes_max ? total : total / count));
+  }
+
+  PoolAxes axes;
+  PoolRule rule;
+  const T* x;
+  T* y;
+};
+
 // Each element of dX gathers from its windows, so no atomics are needed.
 template <typename T, typename Sum>
 struct PoolGradientBody {
@@ -245,6 +301,12 @@ struct PoolJob {
   Status Run(const Backend& backend) const {
     return DispatchFloat(type, [&]<typename T>(T) {
       if (dy != nullptr) return RunBackward<T>(backend);
+      if (shape.is_irregular) {
+        return backend.ForEach(
+            shape.y_count,
+            IrregularPoolBody<T>{shape.axes, rule, static_cast<const T*>(x),
+                                 static_cast<T*>(output)});
+      }
       return HasWholePacks<T>(shape.axes.inner.value(), {x, output})
                  ? RunForward<T, Pack<T>::kSize>(backend)
                  : RunForward<T, 1>(backend);

@@ -30,7 +30,11 @@ Status CheckAllEqual(const Arguments& args, const std::string& setting,
 
 // Under `global_pooling`, the kernel is the image.
 StatusOr<Window> ParsePoolWindow(const Arguments& args, const Shape& x_shape) {
-  if (!args.Bool("global_pooling")) return ParseWindow(args);
+  if (!args.Bool("global_pooling")) {
+    PF_ASSIGN_OR_RETURN(Window window, ParseWindow(args));
+    window.ceil_mode = args.Bool("ceil_mode");
+    return window;
+  }
   const int64_t rank = std::ssize(x_shape) - 2;
   if (rank < 1 || rank > kMaxSpatialAxes) {
     return InvalidArgument("X has rank ", x_shape.size(), "; expected 3 to ",
@@ -48,9 +52,10 @@ StatusOr<Window> ParsePoolWindow(const Arguments& args, const Shape& x_shape) {
 
 std::vector<ArgSpec> PoolArgSpecs() {
   std::vector<ArgSpec> specs = WindowArgSpecs();
-  for (ArgSpec& spec : specs) {
-    if (spec.name.starts_with("dilation")) spec.doc = "Must be 1.";
-  }
+  specs.push_back({"ceil_mode", ArgType::kInt,
+                   "1 rounds the output size up, as ONNX and PyTorch do. What "
+                   "then lies beyond the padding is never counted.",
+                   0});
   specs.push_back({"global_pooling", ArgType::kInt,
                    "1: one window holds the whole image, whatever the kernel. "
                    "Strides must then be 1, and pads 0.",
@@ -59,9 +64,16 @@ std::vector<ArgSpec> PoolArgSpecs() {
 }
 
 Status CheckPoolArgs(const Arguments& args) {
-  PF_RETURN_IF_ERROR(CheckAllEqual(args, "dilation", 1, "in a pool"));
+  if (args.num_inputs() > 1) {
+    PF_RETURN_IF_ERROR(CheckAllEqual(args, "dilation", 1, "in a gradient"));
+    if (args.Bool("ceil_mode") && args.Bool("count_include_pad")) {
+      return InvalidArgument(
+          "a gradient takes only one of 'ceil_mode' and 'count_include_pad'");
+    }
+  }
   if (args.Bool("global_pooling")) {
     const char* why = "with 'global_pooling'";
+    PF_RETURN_IF_ERROR(CheckAllEqual(args, "dilation", 1, why));
     PF_RETURN_IF_ERROR(CheckAllEqual(args, "stride", 1, why));
     PF_RETURN_IF_ERROR(CheckAllEqual(args, "pad", 0, why));
     return ParseOrder(args).status();
@@ -69,10 +81,10 @@ Status CheckPoolArgs(const Arguments& args) {
   PF_ASSIGN_OR_RETURN(const Window window, ParseWindow(args));
   for (int axis = 0; axis < window.rank(); ++axis) {
     const int64_t pad = std::max(window.pad_head[axis], window.pad_tail[axis]);
-    if (pad >= window.kernel[axis]) {
+    if (pad >= window.reach(axis)) {
       return InvalidArgument("on spatial axis ", axis, " a pad is ", pad,
                              ", but must be below the kernel size ",
-                             window.kernel[axis]);
+                             window.reach(axis));
     }
   }
   return OkStatus();
@@ -93,13 +105,21 @@ StatusOr<PoolLayout> LayOutPool(const Arguments& args, const Shape& x_shape) {
   PoolLayout layout = {.y_shape = x_shape};
   std::array<PoolAxis, kMaxSpatialAxes> axes;
   bool whole_image = true;
+  bool is_irregular = false;
   for (int i = 0; i < rank; ++i) {
     const int64_t size = x_shape[first + i];
     PF_ASSIGN_OR_RETURN(const WindowExtent extent,
                         SlideWindow(window, i, size));
     PoolAxis& axis = axes[kMaxSpatialAxes - rank + i];
-    axis = {WideDivisor(size), WideDivisor(extent.out),
-            WideDivisor(window.stride[i]), window.kernel[i], extent.pad_head};
+    axis = {WideDivisor(size),
+            WideDivisor(extent.out),
+            WideDivisor(window.stride[i]),
+            window.reach(i),
+            extent.pad_head,
+            extent.pad_tail,
+            window.dilation[i]};
+    is_irregular |= window.dilation[i] > 1 ||
+                    (window.ceil_mode && args.Bool("count_include_pad"));
     if (has_images && (size == 0 || axis.InputsOf(extent.out - 1).size() < 1)) {
       return InvalidArgument("on spatial axis ", i, ", of size ", size,
                              ", the last window holds no input");
@@ -113,7 +133,8 @@ StatusOr<PoolLayout> LayOutPool(const Arguments& args, const Shape& x_shape) {
                       axes[1], axes[2]},
                      NumElements(x_shape),
                      NumElements(layout.y_shape),
-                     whole_image};
+                     whole_image,
+                     is_irregular};
   return layout;
 }
 

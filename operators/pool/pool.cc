@@ -1,9 +1,11 @@
 #include "operators/pool/pool.h"
 
+#include <numeric>
 #include <utility>
 
 #include "core/gradient.h"
 #include "operators/common/definition.h"
+#include "operators/common/window.h"
 #include "operators/pool/jobs.h"
 #include "operators/pool/layout.h"
 
@@ -66,6 +68,15 @@ Status MakePoolGradient(GradientBuilder& builder) {
   return OkStatus();
 }
 
+std::optional<std::vector<int64_t>> GloballyAveraged(
+    const Arguments& args, const TensorSpecs& inputs) {
+  if (!args.Bool("global_pooling")) return std::nullopt;
+  std::vector<int64_t> axes(inputs[0].shape.size() - 2);
+  std::iota(axes.begin(), axes.end(),
+            *ParseOrder(args) == Order::kNchw ? 2 : 1);
+  return axes;
+}
+
 Schema PoolSchema(const char* type, const char* doc) {
   return {.type = type,
           .doc = doc,
@@ -113,6 +124,9 @@ Status RegisterPools(Registry& registry) {
        "0: divide by the number of real elements in the window. 1: divide by "
        "the size of the whole kernel.",
        0});
+  average.traits = Always({.layout = LayoutRule::kOrderArgument,
+                           .sixteen_bits = true,
+                           .averaged_axes = GloballyAveraged});
   return AddPool(registry, std::move(average), "The gradient of `AveragePool`.",
                  MakeOperator<PoolOperator<false>>);
 }

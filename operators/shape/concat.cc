@@ -84,6 +84,12 @@ StatusOr<std::vector<int64_t>> SplitWidths(const Arguments& args,
       inputs.size() > 1 ? inputs[1].values : args.Ints("split");
   if (given.empty() && inputs.size() == 1) {
     if (total % parts == 0) return std::vector<int64_t>(parts, total / parts);
+    const int64_t last = total - (total / parts + 1) * (parts - 1);
+    if (args.Bool("uneven") && last >= 0) {
+      std::vector<int64_t> widths(parts, total / parts + 1);
+      widths.back() = last;
+      return widths;
+    }
     return InvalidArgument("an axis of size ", total, " has no ", parts,
                            " equal parts; give 'split'");
   }
@@ -202,8 +208,9 @@ Schema ConcatSchema() {
           .check = CheckJoinArgs,
           .infer = InferConcat,
           .gradient = MakeConcatGradient,
-          .traits = Always(
-              {.layout = LayoutRule::kAxisArgument, .sixteen_bits = true})};
+          .traits = Always({.layout = LayoutRule::kAxisArgument,
+                            .sixteen_bits = true,
+                            .acts_as = ActsAs::kConcat})};
 }
 
 Schema SplitSchema() {
@@ -232,6 +239,8 @@ Schema SplitSchema() {
           Always({.layout = LayoutRule::kAxisArgument, .sixteen_bits = true})};
   schema.args.push_back(
       {"split", ArgType::kInts, "Each part's size on the axis."});
+  schema.args.push_back({"uneven", ArgType::kInt,
+                         "1 lets the last of the equal parts be smaller.", 0});
   return schema;
 }
 

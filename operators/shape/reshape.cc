@@ -50,6 +50,9 @@ StatusOr<TensorSpecs> InferReshape(const Arguments& args,
   const std::span<const int64_t> asked =
       inputs.size() > 1 ? inputs[1].values : args.Ints("shape");
   StatusOr<Shape> shape = ResolveShape(old, asked);
+  if (args.Bool("allow_zero") && std::ranges::count(asked, 0) > 0) {
+    shape = InvalidArgument("with 'allow_zero', that has no elements");
+  }
   // An empty tensor may mean a size of zero; its gradient does.
   if (!shape.ok() && NumElements(old) == 0 && CheckShape(asked).ok() &&
       NumElements(asked) == 0) {
@@ -80,26 +83,29 @@ Status MakeReshapeGradient(GradientBuilder& builder) {
 }
 
 Schema ReshapeSchema() {
-  return {.type = "Reshape",
-          .doc = "Gives a tensor's elements a new shape.",
-          .inputs = {{"X", "A tensor of any type."},
-                     {.name = "shape",
-                      .doc = "In place of the argument: int32 or int64.",
-                      .optional = true,
-                      .holds_sizes = true}},
-          .outputs = {{"Y", "The same elements. May be X."},
-                      {.name = "old_shape",
-                       .doc = "X's shape, as int64. The gradient needs it.",
-                       .optional = true,
-                       .holds_sizes = true}},
-          .args = {{"shape", ArgType::kInts,
-                    "The new sizes. 0 copies X's size on that axis, and one "
-                    "-1 stands for what is left."}},
-          .check = CheckReshapeArgs,
-          .infer = InferReshape,
-          .in_place = OverFirstInput,
-          .gradient = MakeReshapeGradient,
-          .traits = Always({.sixteen_bits = true, .reshapes = true})};
+  return {
+      .type = "Reshape",
+      .doc = "Gives a tensor's elements a new shape.",
+      .inputs = {{"X", "A tensor of any type."},
+                 {.name = "shape",
+                  .doc = "In place of the argument: int32 or int64.",
+                  .optional = true,
+                  .holds_sizes = true}},
+      .outputs = {{"Y", "The same elements. May be X."},
+                  {.name = "old_shape",
+                   .doc = "X's shape, as int64. The gradient needs it.",
+                   .optional = true,
+                   .holds_sizes = true}},
+      .args = {{"shape", ArgType::kInts,
+                "The new sizes. 0 copies X's size on that axis, and one "
+                "-1 stands for what is left."},
+               {"allow_zero", ArgType::kInt, "1 has 0 mean a size of 0.", 0}},
+      .check = CheckReshapeArgs,
+      .infer = InferReshape,
+      .in_place = OverFirstInput,
+      .gradient = MakeReshapeGradient,
+      .traits = Always(
+          {.sixteen_bits = true, .reshapes = true, .copies_if_alike = true})};
 }
 
 }  // namespace

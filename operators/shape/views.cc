@@ -44,9 +44,26 @@ std::set<int64_t> DimsOf(const Arguments& args) {
   return {dims.begin(), dims.end()};
 }
 
+// Those of the argument, or of the second input. `rank` has them all.
+std::set<int64_t> DimsOf(const Arguments& args, const TensorSpecs& inputs,
+                         size_t rank) {
+  if (inputs.size() == 1) return DimsOf(args);
+  std::set<int64_t> dims;
+  for (const int64_t axis : inputs[1].values) {
+    dims.insert(axis < 0 ? axis + static_cast<int64_t>(rank) : axis);
+  }
+  return dims;
+}
+
 Status CheckDims(const Arguments& args) {
+  if (args.Has("dims") == (args.num_inputs() > 1)) {
+    return InvalidArgument(
+        "give the axes once: as the argument 'dims' or as a second input");
+  }
   const std::set<int64_t> dims = DimsOf(args);
-  if (!dims.empty() && *dims.begin() >= 0) return OkStatus();
+  if (!args.Has("dims") || (!dims.empty() && *dims.begin() >= 0)) {
+    return OkStatus();
+  }
   return InvalidArgument("argument 'dims' is ",
                          ShapeToString(args.Ints("dims")),
                          "; expected one or more axes, none negative");
@@ -56,10 +73,12 @@ StatusOr<TensorSpecs> InferSqueeze(const Arguments& args,
                                    const TensorSpecs& inputs) {
   TensorSpec y = inputs[0];
   const Shape& shape = inputs[0].shape;
+  const std::set<int64_t> dims = DimsOf(args, inputs, shape.size());
+  if (dims.empty()) std::erase(y.shape, 1);
   int removed = 0;
-  for (const int64_t axis : DimsOf(args)) {
-    if (axis >= std::ssize(shape) || shape[axis] != 1) {
-      return InvalidArgument("argument 'dims' has ", axis,
+  for (const int64_t axis : dims) {
+    if (axis < 0 || axis >= std::ssize(shape) || shape[axis] != 1) {
+      return InvalidArgument("'dims' has ", axis,
                              ", which is not an axis of size 1 in ",
                              ShapeToString(shape));
     }
@@ -71,25 +90,21 @@ StatusOr<TensorSpecs> InferSqueeze(const Arguments& args,
 StatusOr<TensorSpecs> InferExpandDims(const Arguments& args,
                                       const TensorSpecs& inputs) {
   TensorSpec y = inputs[0];
-  const std::set<int64_t> dims = DimsOf(args);
+  const size_t rank =
+      y.shape.size() +
+      (inputs.size() > 1 ? inputs[1].values.size() : DimsOf(args).size());
+  const std::set<int64_t> dims = DimsOf(args, inputs, rank);
+  if (y.shape.size() + dims.size() != rank) {
+    return InvalidArgument("'dims' names an axis twice");
+  }
   for (const int64_t axis : dims) {
-    if (axis > std::ssize(y.shape)) {
-      return InvalidArgument("argument 'dims' has ", axis,
-                             ", but the output has rank ",
-                             inputs[0].shape.size() + dims.size());
+    if (axis < 0 || axis > std::ssize(y.shape)) {
+      return InvalidArgument("'dims' has ", axis, ", but the output has rank ",
+                             rank);
     }
     y.shape.insert(y.shape.begin() + axis, 1);
   }
   return TensorSpecs{y};
-}
-
-// The gradient maker that applies `type` to dY.
-std::function<Status(GradientBuilder&)> UndoneBy(const char* type) {
-  return [type](GradientBuilder& builder) {
-    builder.Emit(type, {builder.output_gradient(0)},
-                 {builder.InputGradient(0)});
-    return OkStatus();
-  };
 }
 
 Status MakeFlattenGradient(GradientBuilder& builder) {
@@ -98,6 +113,20 @@ Status MakeFlattenGradient(GradientBuilder& builder) {
             {builder.InputGradient(0)})
       .RemoveAll();
   return OkStatus();
+}
+
+// The gradient maker that applies `type` to dY.
+std::function<Status(GradientBuilder&)> UndoneBy(const char* type) {
+  return [type](GradientBuilder& builder) {
+    if (builder.args().num_inputs() > 1) return MakeFlattenGradient(builder);
+    builder.Emit(type, {builder.output_gradient(0)},
+                 {builder.InputGradient(0)});
+    return OkStatus();
+  };
+}
+
+Port DimsPort(const char* doc) {
+  return {.name = "dims", .doc = doc, .optional = true, .holds_sizes = true};
 }
 
 // X goes before the schema's other inputs.
@@ -130,10 +159,9 @@ Status RegisterViews(Registry& registry) {
        .in_place = OverFirstInput},
       {.type = "Squeeze",
        .doc = "Removes axes of size 1.",
-       .args = {{.name = "dims",
-                 .type = ArgType::kInts,
-                 .doc = "The axes of X to remove.",
-                 .required = true}},
+       .inputs = {DimsPort("In place of the argument. Negative counts from the "
+                           "end, and none means all of size 1.")},
+       .args = {{"dims", ArgType::kInts, "The axes of X to remove."}},
        .check = CheckDims,
        .infer = InferSqueeze,
        .in_place = OverFirstInput,
@@ -141,10 +169,9 @@ Status RegisterViews(Registry& registry) {
        .traits = moves_axes},
       {.type = "ExpandDims",
        .doc = "Inserts axes of size 1.",
-       .args = {{.name = "dims",
-                 .type = ArgType::kInts,
-                 .doc = "The axes of Y that are new.",
-                 .required = true}},
+       .inputs = {DimsPort(
+           "In place of the argument. Negative counts from the end.")},
+       .args = {{"dims", ArgType::kInts, "The axes of Y that are new."}},
        .check = CheckDims,
        .infer = InferExpandDims,
        .in_place = OverFirstInput,

@@ -15,6 +15,7 @@ using Target = void (*)(const Registry&, std::string_view);
 Target ChosenTarget() {
   const std::map<std::string_view, Target> targets = {
       {"net_file", FuzzNetFile},
+      {"onnx", FuzzOnnx},
       {"tensor_file", FuzzTensorFile},
       {"text", FuzzText},
       {"nets", FuzzNets}};

@@ -14,6 +14,7 @@
 #include "graph/backward.h"
 #include "operators/optimize/predictor.h"
 #include "proto/net.pb.h"
+#include "tests/fuzz/small_allocator.h"
 #include "tests/fuzz/targets.h"
 
 namespace portafilter {
@@ -156,21 +157,6 @@ void AddOperator(Chooser& chooser, const Schema& schema, Sample& sample) {
     }
   }
 }
-
-// Keeps runs short: a large tensor is an out-of-memory error.
-class SmallAllocator final : public HostAllocator {
- public:
-  void* Allocate(const Context& /*context*/, size_t bytes) const override {
-    void* memory = nullptr;
-    const bool given =
-        bytes <= 32768 && posix_memalign(&memory, kAlignment, bytes) == 0;
-    return given ? memory : nullptr;
-  }
-  void Release(const Context& /*context*/, void* memory,
-               size_t /*bytes*/) const override {
-    std::free(memory);
-  }
-};
 
 Status RunOnce(const Registry& registry, const NetDef& def, Workspace& blobs) {
   PF_ASSIGN_OR_RETURN(Net net, Net::Create(registry, def, blobs));

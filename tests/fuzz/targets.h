@@ -14,6 +14,9 @@ void CheckBlamesTheInput(const Status& status);
 // Reads a net file and makes its operators.
 void FuzzNetFile(const Registry& registry, std::string_view bytes);
 
+// Imports a model, and runs it on zeros at two sizes.
+void FuzzOnnx(const Registry& registry, std::string_view bytes);
+
 void FuzzTensorFile(const Registry& registry, std::string_view bytes);
 
 // A problem, a layer list and --op_args.

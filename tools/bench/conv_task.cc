@@ -8,6 +8,7 @@
 #include "core/argument_overrides.h"
 #include "core/gradient.h"
 #include "core/operator_instance.h"
+#include "operators/conv/fused_conv.h"
 #include "operators/conv/shapes.h"
 #include "proto/net.pb.h"
 #include "tools/bench/csv.h"
@@ -17,10 +18,13 @@ namespace {
 
 using Blobs = std::map<std::string, TensorSpec>;
 
+bool IsFused(const Schema& schema) { return schema.type.starts_with("Fused"); }
+
 std::optional<ConvKind> KindOf(const Schema& schema) {
-  const ConvKind kind = {schema.type.starts_with("ConvTranspose"),
+  const ConvKind kind = {schema.type.find("ConvTranspose") != std::string::npos,
                          schema.type.ends_with("Gradient")};
-  if (schema.type != StrCat("Conv", kind.transposed ? "Transpose" : "",
+  if (schema.type != StrCat(IsFused(schema) ? "Fused" : "", "Conv",
+                            kind.transposed ? "Transpose" : "",
                             kind.gradient ? "Gradient" : "")) {
     return std::nullopt;
   }
@@ -45,7 +49,12 @@ Status Visit(const Registry& registry, const OperatorDef& op, Blobs& blobs,
   if (const std::optional<ConvKind> kind = KindOf(*schema)) {
     PF_ASSIGN_OR_RETURN(const ConvSettings settings,
                         ParseConvSettings(args, *kind));
-    PF_ASSIGN_OR_RETURN(const InferredConv conv, InferConv(settings, inputs));
+    InferredConv conv;
+    if (IsFused(*schema)) {
+      PF_ASSIGN_OR_RETURN(conv.problem, FusedConvProblem(args, *kind, inputs));
+    } else {
+      PF_ASSIGN_OR_RETURN(conv, InferConv(settings, inputs));
+    }
     tasks.push_back({op.name().empty() ? op.output(0) : op.name(),
                      kind->gradient ? "bwd" : "fwd", kind->transposed,
                      conv.problem, settings.policy, def, inputs});

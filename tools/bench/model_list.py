@@ -23,6 +23,27 @@ def made(path: str, *args: Any, **settings: Any) -> Any:
     return getattr(importlib.import_module(library), name)(*args, **settings)
 
 
+def calibrate(model: Any, shape: tuple[int, ...], device: str) -> None:
+    """A new model may mute whole branches, and its batch norms do nothing."""
+    for name, values in model.named_parameters():
+        if name.endswith("bias"):
+            values.normal_(std=0.05)
+        elif values.ndim == 1:
+            values.uniform_(0.2, 0.6)
+    model.eval()
+    norms = [
+        m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)
+    ]
+    for norm in norms:
+        norm.momentum = 1.0
+        norm.train()
+    if norms:
+        samples = torch.randn(8, *shape[1:], device=device)
+        corner = (slice(None),) * 2 + (slice(1),) * (len(shape) - 2)
+        model(samples + torch.randn_like(samples[corner]) / 2)
+    model.eval()
+
+
 class Entry(nn.Module):  # type: ignore[misc,unused-ignore]
     """One way to call a model, from a tensor to a tensor."""
 

@@ -11,11 +11,11 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from model_list import FURTHER, MAIN
-from torch import Tensor, nn
+from model_list import FURTHER, MAIN, calibrate
+from torch import Tensor
 
 MODELS = MAIN | FURTHER
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -26,27 +26,6 @@ class Result(NamedTuple):
     error: float
     mebibytes: float
     first_call: float
-
-
-def calibrate(model: Any, shape: tuple[int, ...]) -> None:
-    """A new model may mute whole branches, and its batch norms do nothing."""
-    for name, values in model.named_parameters():
-        if name.endswith("bias"):
-            values.normal_(std=0.05)
-        elif values.ndim == 1:
-            values.uniform_(0.2, 0.6)
-    model.eval()
-    norms = [
-        m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)
-    ]
-    for norm in norms:
-        norm.momentum = 1.0
-        norm.train()
-    if norms:
-        samples = torch.randn(8, *shape[1:], device="cuda")
-        corner = (slice(None),) * 2 + (slice(1),) * (len(shape) - 2)
-        model(samples + torch.randn_like(samples[corner]) / 2)
-    model.eval()
 
 
 def replayed_milliseconds(run: Callable[[], object]) -> float:
@@ -80,7 +59,7 @@ def measure(name: str, ours: bool, channels_last: bool) -> Result:
     torch.set_grad_enabled(False)
     torch.cuda.set_stream(torch.cuda.Stream())
     model, x = MODELS[name].build().cuda(), torch.randn(MODELS[name].shape).cuda()
-    calibrate(model, x.shape)
+    calibrate(model, x.shape, "cuda")
     exact = model(x)
     model, x = model._apply(convert), convert(x)
     torch.backends.cudnn.benchmark = True

@@ -3,7 +3,7 @@
 
 Inference is in float16. A training step is forward, backward and SGD with momentum,
 in bfloat16 with float32 parameters. Each run's profile is kept in the folder. It
-needs what docs/examples/from_pytorch.py does.
+needs what classifier_net.py does.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from layer_list import write_row
 
-EXPORTER = Path(__file__).resolve().parents[2] / "docs/examples/from_pytorch.py"
+EXPORTER = Path(__file__).resolve().with_name("classifier_net.py")
 RUNS = [
     "resnet50:infer:128",
     "resnet50:infer:1",

@@ -1,6 +1,7 @@
 #include "tools/cli/conv_tasks_from_flags.h"
 
 #include <map>
+#include <set>
 
 #include "core/io/file.h"
 #include "core/io/text_encoding.h"
@@ -27,15 +28,12 @@ StatusOr<std::vector<ConvTask>> FromLayers(const Registry& registry) {
 StatusOr<std::vector<ConvTask>> FromNet(const Registry& registry) {
   PF_ASSIGN_OR_RETURN(LoadedNet loaded, LoadNetFromFlags(registry));
   // These must be the problems that `run` poses.
-  PF_RETURN_IF_ERROR(OptimizeFromFlags(registry, loaded));
+  PF_RETURN_IF_ERROR(OptimizeFromFlags(registry, loaded, /*only_to_run=*/true));
   std::map<std::string, TensorSpec> blobs;
+  const std::set<std::string> sizes = InputsOf(registry, loaded.def).sizes;
   for (const std::string& name : loaded.workspace.Names()) {
-    const Tensor& blob = loaded.workspace.GetOrCreate(name);
-    blobs[name] = {blob.type(), blob.shape()};
-    if (!IsFloat(blob.type())) {
-      PF_ASSIGN_OR_RETURN(const std::vector<double> sizes, blob.ToValues());
-      blobs[name].values.assign(sizes.begin(), sizes.end());
-    }
+    PF_ASSIGN_OR_RETURN(blobs[name], SpecOf(loaded.workspace.GetOrCreate(name),
+                                            sizes.contains(name)));
   }
   PF_ASSIGN_OR_RETURN(std::vector<ConvTask> tasks,
                       TasksOfNet(registry, loaded.def, blobs));

@@ -7,7 +7,7 @@
 
 #include "tools/cli/command.h"
 
-DEFINE_string(net, "", "The net: a Caffe2 NetDef, binary or text.");
+DEFINE_string(net, "", "An ONNX model, or a Caffe2 net, binary or text.");
 DEFINE_string(init_net, "", "A net to run first, which makes the weights.");
 DEFINE_string(input, "", "Blobs to feed: FILE.safetensors,NAME=FILE.npy,...");
 DEFINE_string(weights, "", "Like --input, for blobs that are constant.");

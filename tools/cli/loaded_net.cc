@@ -10,6 +10,8 @@
 #include "core/net.h"
 #include "core/operator_instance.h"
 #include "google/protobuf/text_format.h"
+#include "graph/formats/declared_inputs.h"
+#include "graph/formats/model_file.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/inputs.h"
 #include "tools/cli/random_inputs.h"
@@ -17,13 +19,25 @@
 namespace portafilter {
 namespace {
 
-StatusOr<NetDef> ReadMainNet() {
+StatusOr<Model> ReadMainNet() {
   if (FLAGS_net.empty()) return InvalidArgument("--net FILE is required");
-  PF_ASSIGN_OR_RETURN(NetDef def, ReadNetFile(FLAGS_net));
-  if (def.op().empty()) {
+  PF_ASSIGN_OR_RETURN(Model model, ReadModel(FLAGS_net));
+  if (model.net.op().empty()) {
     return InvalidArgument(FLAGS_net, ": the net has no operators");
   }
-  return def;
+  return model;
+}
+
+Status TakeWeights(Workspace weights, LoadedNet& loaded) {
+  for (const std::string& name : weights.Names()) {
+    Tensor& weight = weights.GetOrCreate(name);
+    if (weight.device() != loaded.device) {
+      PF_ASSIGN_OR_RETURN(weight, weight.CopyTo(loaded.device));
+    }
+    loaded.workspace.Set(name, std::move(weight));
+    loaded.came_with_weights = true;
+  }
+  return OkStatus();
 }
 
 Status ApplyOpArgs(const Registry& registry, NetDef& def) {
@@ -88,8 +102,10 @@ Status FeedFromFlags(const NetInputs& inputs, LoadedNet& loaded) {
                                           loaded.device, loaded.workspace));
   given.insert(weights.begin(), weights.end());
   given.insert(fed.begin(), fed.end());
-  loaded.placeholder =
-      FindPlaceholder(loaded.def, inputs, loaded.workspace, given);
+  if (!FLAGS_init_net.empty()) {
+    loaded.placeholder =
+        FindPlaceholder(loaded.def, inputs, loaded.workspace, given);
+  }
   loaded.variables.merge(fed);
   return CheckNoneMissing(inputs, loaded.workspace);
 }
@@ -126,29 +142,33 @@ Status AddFetched(LoadedNet& loaded) {
 }  // namespace
 
 StatusOr<NetDef> ReadNetFromFlags(const Registry& registry) {
-  PF_ASSIGN_OR_RETURN(NetDef def, ReadMainNet());
+  PF_ASSIGN_OR_RETURN(Model model, ReadMainNet());
   NetDef no_init;
-  PF_RETURN_IF_ERROR(PrepareNets(registry, def, no_init));
-  return def;
+  PF_RETURN_IF_ERROR(PrepareNets(registry, model.net, no_init));
+  return std::move(model.net);
 }
 
 StatusOr<LoadedNet> LoadNetFromFlags(const Registry& registry,
                                      std::optional<Device> device) {
   LoadedNet loaded;
-  PF_ASSIGN_OR_RETURN(loaded.def, ReadMainNet());
+  PF_ASSIGN_OR_RETURN(Model model, ReadMainNet());
+  loaded.def = std::move(model.net);
   NetDef init;
   if (!FLAGS_init_net.empty()) {
     PF_ASSIGN_OR_RETURN(init, ReadNetFile(FLAGS_init_net));
   }
   PF_RETURN_IF_ERROR(PrepareNets(registry, loaded.def, init));
   PF_ASSIGN_OR_RETURN(loaded.device, device ? *device : DeviceFromFlag());
+  PF_RETURN_IF_ERROR(TakeWeights(std::move(model.weights), loaded));
   if (!FLAGS_init_net.empty()) {
     PF_RETURN_IF_ERROR(RunInitNet(registry, std::move(init), loaded));
   }
 
   const NetInputs inputs = InputsOf(registry, loaded.def);
   PF_RETURN_IF_ERROR(FeedFromFlags(inputs, loaded));
-  loaded.type_advice = TypeAdvice(inputs, loaded.workspace);
+  // Such a net says itself which types it takes.
+  PF_ASSIGN_OR_RETURN(const auto declared, ReadDeclaredInputs(loaded.def));
+  if (!declared) loaded.type_advice = TypeAdvice(inputs, loaded.workspace);
   PF_RETURN_IF_ERROR(AddFetched(loaded));
   const std::vector<std::string> read = InputsOf(registry, loaded.def).required;
   loaded.def.mutable_external_input()->Assign(read.begin(), read.end());
@@ -188,10 +208,13 @@ Status WriteNetToOutput(const NetDef& net, const std::string& comment,
   if (!printer.PrintToString(net, &text)) {
     return InternalError("cannot write the net as text");
   }
+  return WriteToOutput(comment + text, companions);
+}
+
+Status WriteToOutput(std::string_view contents, StagedFiles& companions) {
   if (!FLAGS_output.empty()) {
-    const std::string_view pieces[] = {comment, text};
-    PF_RETURN_IF_ERROR(companions.Add(FLAGS_output, pieces));
-  } else if (!(std::cout << comment << text << std::flush)) {
+    PF_RETURN_IF_ERROR(companions.Add(FLAGS_output, {&contents, 1}));
+  } else if (!(std::cout << contents << std::flush)) {
     return IoError("cannot write to standard output");
   }
   return companions.Commit();

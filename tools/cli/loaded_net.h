@@ -22,6 +22,7 @@ struct LoadedNet {
   NetDef def;
   Device device;
   Workspace workspace;
+  bool came_with_weights = false;   // In the net's own file.
   std::set<std::string> variables;  // The fed blobs that are not weights.
   std::string type_advice;  // For the user, should the net refuse its inputs.
   std::string placeholder;  // An input that only the init net gave, if any.
@@ -45,6 +46,7 @@ Status Explained(const LoadedNet& loaded, const Status& status);
 // Only if that succeeds do the `companions` replace their files too.
 Status WriteNetToOutput(const NetDef& net, const std::string& comment,
                         StagedFiles& companions);
+Status WriteToOutput(std::string_view contents, StagedFiles& companions);
 
 }  // namespace portafilter
 

@@ -1,7 +1,10 @@
 // portafilter optimize
+#include <unistd.h>
+
 #include <map>
 
 #include "core/io/safetensors.h"
+#include "graph/formats/model_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/optimized_net.h"
@@ -27,14 +30,36 @@ Status CheckPaths() {
   return OkStatus();
 }
 
-Status StageWeights(const Registry& registry, const LoadedNet& loaded,
-                    StagedFiles& files) {
-  std::map<std::string, const Tensor*> weights;
+using Weights = std::map<std::string, const Tensor*>;
+
+StatusOr<Weights> WeightsOf(const Registry& registry, const LoadedNet& loaded) {
+  Weights weights;
   for (const std::string& blob : InputsOf(registry, loaded.def).required) {
     if (loaded.variables.contains(blob)) continue;
     PF_ASSIGN_OR_RETURN(weights[blob], loaded.workspace.Get(blob));
   }
-  return StageSafetensors(FLAGS_output_weights, weights, files);
+  return weights;
+}
+
+Status Write(const LoadedNet& loaded, const Weights& weights,
+             bool some_are_new) {
+  // Either file is of no use without the other.
+  StagedFiles files;
+  if (!FLAGS_output_weights.empty()) {
+    PF_RETURN_IF_ERROR(StageSafetensors(FLAGS_output_weights, weights, files));
+  } else if (loaded.came_with_weights) {
+    if (FLAGS_output.empty() && isatty(STDOUT_FILENO) != 0) {
+      return InvalidArgument(
+          "a net that holds its weights is binary; add --output FILE, "
+          "or --output_weights FILE for a net as text");
+    }
+    PF_ASSIGN_OR_RETURN(const std::string model,
+                        SerializeModel(loaded.def, weights));
+    return WriteToOutput(model, files);
+  } else if (some_are_new) {
+    Notice("the new net reads new weights; --output_weights writes them");
+  }
+  return WriteNetToOutput(loaded.def, "", files);
 }
 
 Status Optimize(const Registry& registry, Words /*words*/) {
@@ -44,15 +69,9 @@ Status Optimize(const Registry& registry, Words /*words*/) {
   const int before = loaded.def.op_size();
   const size_t given = loaded.workspace.Names().size();
   PF_RETURN_IF_ERROR(OptimizeFromFlags(registry, loaded));
-
-  // Either file is of no use without the other.
-  StagedFiles weights;
-  if (!FLAGS_output_weights.empty()) {
-    PF_RETURN_IF_ERROR(StageWeights(registry, loaded, weights));
-  } else if (loaded.workspace.Names().size() > given) {
-    Notice("the new net reads new weights; --output_weights writes them");
-  }
-  PF_RETURN_IF_ERROR(WriteNetToOutput(loaded.def, "", weights));
+  PF_ASSIGN_OR_RETURN(const Weights weights, WeightsOf(registry, loaded));
+  PF_RETURN_IF_ERROR(
+      Write(loaded, weights, loaded.workspace.Names().size() > given));
   Notice(StrCat(before, " operators became ", loaded.def.op_size()));
   return OkStatus();
 }

@@ -39,8 +39,10 @@ StatusOr<Predictor> PredictorFromFlags(const Registry& registry,
   return predictor;
 }
 
-Status OptimizeFromFlags(const Registry& registry, LoadedNet& loaded) {
-  PF_ASSIGN_OR_RETURN(const OptimizeOptions passes, PassesFromFlags());
+Status OptimizeFromFlags(const Registry& registry, LoadedNet& loaded,
+                         bool only_to_run) {
+  PF_ASSIGN_OR_RETURN(OptimizeOptions passes, PassesFromFlags());
+  passes.only_to_run = only_to_run;
   StatusOr<OptimizedNet> optimized = OptimizeNet(
       registry, loaded.def, loaded.workspace, loaded.variables, passes);
   PF_RETURN_IF_ERROR(Explained(loaded, optimized.status()));

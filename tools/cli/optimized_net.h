@@ -14,7 +14,8 @@ StatusOr<Predictor> PredictorFromFlags(const Registry& registry,
                                        LoadedNet& loaded);
 
 // Rewrites the net, and adds its new constants to the workspace, on the CPU.
-Status OptimizeFromFlags(const Registry& registry, LoadedNet& loaded);
+Status OptimizeFromFlags(const Registry& registry, LoadedNet& loaded,
+                         bool only_to_run = false);
 
 }  // namespace portafilter
 

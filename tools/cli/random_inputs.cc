@@ -10,6 +10,7 @@
 
 #include "core/io/file.h"
 #include "core/io/text_encoding.h"
+#include "graph/formats/declared_inputs.h"
 #include "nlohmann/json.hpp"
 #include "operators/conv/problem.h"
 #include "proto/net.pb.h"
@@ -128,8 +129,8 @@ StatusOr<Tensor> Draw(const std::string& name, const Shape& shape,
   PF_ASSIGN_OR_RETURN(
       Tensor tensor,
       Tensor::Create(role.is_label ? DataType::kInt32 : type, shape));
-  if (role.is_label) {
-    std::fill_n(tensor.mutable_data<int32_t>(), tensor.size(), 0);
+  if (!IsFloat(tensor.type())) {
+    std::fill_n(tensor.mutable_data<char>(), tensor.bytes(), 0);
     return tensor;
   }
   std::seed_seq seed(name.begin(), name.end());
@@ -159,10 +160,15 @@ StatusOr<std::set<std::string>> FeedRandomInputs(const NetDef& net,
     later->merge(shapes);
     shapes = *std::move(later);
   }
+  PF_ASSIGN_OR_RETURN(const auto declared, ReadDeclaredInputs(net));
   std::set<std::string> data;
   for (const auto& [name, shape] : shapes) {
-    const Role role = RoleOf(net, name, shape);
-    PF_ASSIGN_OR_RETURN(Tensor tensor, Draw(name, shape, *type, role));
+    const bool is_declared = declared && declared->contains(name);
+    const Role role = is_declared ? Role() : RoleOf(net, name, shape);
+    PF_ASSIGN_OR_RETURN(
+        Tensor tensor,
+        Draw(name, shape, is_declared ? *declared->at(name).element : *type,
+             role));
     if (!device.is_cpu()) {
       PF_ASSIGN_OR_RETURN(tensor, tensor.CopyTo(device));
     }

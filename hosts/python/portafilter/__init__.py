@@ -1,6 +1,6 @@
-"""Runs Caffe2 nets on the CPU and on NVIDIA GPUs.
+"""Runs ONNX models and Caffe2 nets on the CPU and on NVIDIA GPUs.
 
-`portafilter.torch` has the convolutions for PyTorch.
+`portafilter.torch` is for PyTorch, and `portafilter.ort` for ONNX Runtime.
 """
 
 from portafilter._builder import NetBuilder
@@ -12,6 +12,7 @@ from portafilter._process import (
     set_tuning_file,
     workspace_bytes,
 )
+from portafilter._profile import Profile
 from portafilter._tensor import Tensor
 
 __version__ = version()
@@ -20,6 +21,7 @@ __all__ = [
     "Error",
     "Net",
     "NetBuilder",
+    "Profile",
     "Tensor",
     "release_caches",
     "set_log_verbosity",

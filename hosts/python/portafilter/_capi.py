@@ -103,6 +103,7 @@ class NetOptions(c.Structure):
         ("flags", c.c_uint32),
         ("precision", Dtype),
         ("weights_file", c.c_char_p),
+        ("net_path", c.c_char_p),
     )
 
 
@@ -115,6 +116,24 @@ class NetInfo(c.Structure):
         ("output_count", c.c_size_t),
         ("state", c.POINTER(c.c_char_p)),
         ("state_count", c.c_size_t),
+    )
+
+
+class OperatorTime(c.Structure):
+    _fields_ = (
+        ("type", c.c_char_p),
+        ("name", c.c_char_p),
+        ("microseconds", c.c_double),
+    )
+
+
+class Profile(c.Structure):
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("microseconds", c.c_double),
+        ("operators", c.POINTER(OperatorTime)),
+        ("operator_count", c.c_size_t),
+        ("activation_bytes", c.c_size_t),
     )
 
 
@@ -167,6 +186,9 @@ def _load() -> c.CDLL:
         "session_run": (error, pointer, c.POINTER(NamedView), size, pointer),
         "session_run_into": (error, pointer, pointer, size, pointer, size, pointer),
         "session_output": (error, pointer, text, c.POINTER(View)),
+        "session_save": (error, pointer, text, text, pointer),
+        "profile_create": (error, pointer, c.POINTER(NamedView), size, pointer),
+        "profile_destroy": (None, pointer),
     }
     for name, signature in functions.items():
         declare(getattr(loaded, f"pf_{name}"), *signature)

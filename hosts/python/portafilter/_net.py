@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from portafilter import _capi, _dlpack, _process
 from portafilter._capi import library, runtime
+from portafilter._profile import Profile, read_profile
 from portafilter._tensor import Tensor, borrow, to_numpy
 
 NetSource = str | os.PathLike[str] | bytes
@@ -34,13 +35,15 @@ def _read(source: NetSource) -> _capi.Bytes:
     return _capi.Bytes(data, len(data))
 
 
-def _format(op_args: OpArgs) -> bytes:
-    def text(value: object) -> str:
-        if isinstance(value, list | tuple):
-            return ":".join(map(text, value))
-        return str(int(value) if isinstance(value, bool) else value)
+def format_argument(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ":".join(map(format_argument, value))
+    return str(int(value) if isinstance(value, bool) else value)
 
-    return _capi.encode(",".join(f"{k}={text(v)}" for k, v in op_args.items()))
+
+def _format(op_args: OpArgs) -> bytes:
+    pairs = (f"{name}={format_argument(value)}" for name, value in op_args.items())
+    return _capi.encode(",".join(pairs))
 
 
 def _borrow_all(
@@ -65,7 +68,7 @@ class _Session:
 
 
 class Net:
-    """A Caffe2 net and its weights, on one device. Threads may run it at once.
+    """An ONNX model or a Caffe2 net, on one device. Threads may run it at once.
 
     If the net updates its weights, their runs take turns and see the same ones.
     Make one with `Net.load` or `NetBuilder.build`.
@@ -99,7 +102,7 @@ class Net:
         """Each net is a path or a file's bytes, binary or text.
 
         Args:
-            predict_net: What `run` runs.
+            predict_net: What `run` runs: an ONNX model, or a Caffe2 net.
             init_net: Runs once, now. What it writes are the weights.
             device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
             weights: More weights by name, or the path of a safetensors or
@@ -132,6 +135,7 @@ class Net:
             | (0 if cuda_graph else _capi.NET_NO_CUDA_GRAPH),
             dtype,
             weights_file,
+            None if isinstance(predict_net, bytes) else os.fsencode(predict_net),
         )
         net = _read(predict_net)
         return cls(
@@ -161,10 +165,7 @@ class Net:
         The outputs are NumPy arrays if all inputs are, and otherwise `Tensor`s on
         the net's device.
         """
-        if inputs is not None and not isinstance(inputs, Mapping):
-            example = self._inputs[0] if self._inputs else "data"
-            raise TypeError(f"inputs go by name, as in run({{{example!r}: x}})")
-        tensors = dict(inputs or {}, **named)
+        tensors = self._by_name(inputs, named)
         views, _owners = _borrow_all(tensors)
         session = self._session()
         with session.lock:
@@ -181,6 +182,41 @@ class Net:
                 # Even a run that failed may have queued work that reads the inputs.
                 library.pf_synchronize(self._device, None)
         return outputs
+
+    def profile(
+        self, inputs: Mapping[str, Any] | None = None, /, **named: Any
+    ) -> Profile:
+        """Times each operator and the whole net, on inputs as for `run`.
+
+        It runs the net many times, but leaves the weights as they are.
+        """
+        views, _owners = _borrow_all(self._by_name(inputs, named))
+        return read_profile(_capi.Handle("profile", self._handle, views, len(views)))
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        weights: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Writes the net and its present weights, for `load`, C or the command.
+
+        They share one file, unless `weights` names a safetensors file. The net is
+        as it was loaded, with its `op_args`. `precision` is not part of it.
+        """
+        paths = [
+            None if x is None else _capi.encode(os.fspath(x)) for x in (path, weights)
+        ]
+        session = self._session()
+        with session.lock:
+            library.pf_session_save(session.handle, *paths, None)
+
+    def _by_name(
+        self, inputs: Mapping[str, Any] | None, named: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        if inputs is not None and not isinstance(inputs, Mapping):
+            example = self._inputs[0] if self._inputs else "data"
+            raise TypeError(f"inputs go by name, as in run({{{example!r}: x}})")
+        return dict(inputs or {}, **named)
 
     def _session(self) -> _Session:
         session = self._shared_session or getattr(self._per_thread, "session", None)

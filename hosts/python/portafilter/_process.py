@@ -34,7 +34,7 @@ def release_caches() -> None:
 
 
 @functools.cache
-def _load_cudnn_from_pip() -> None:
+def load_cudnn_from_pip() -> None:
     """The library takes the process's copy first, so loading one chooses it."""
     if os.environ.get("CUDNN_PATH"):
         return
@@ -48,7 +48,7 @@ def _load_cudnn_from_pip() -> None:
 
 
 def _gpu(index: int) -> _capi.Device:
-    _load_cudnn_from_pip()
+    load_cudnn_from_pip()
     device = _capi.Device(_capi.CUDA, index)
     library.pf_device_check(device)
     return device

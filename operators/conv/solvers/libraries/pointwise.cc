@@ -12,12 +12,24 @@ constexpr size_t kMostWorkspace = size_t{32} << 20;
 constexpr int kAlgorithmsToTry = 4;
 
 // Channels last, every position of the batch is one row of X and of Y. Channels
-// first, each sample is a product of its own, with the filter on the left.
+// first, each sample or each group is a product of its own, with the filter on
+// the left.
 MatmulProblem ProductOf(const ConvProblem& problem) {
   const ConvGeometry& g = problem.geometry;
-  const int64_t written = problem.layout(problem.writes).channels;
-  const int64_t read = problem.fprop() ? g.channels : g.filters;
+  const int64_t written = problem.layout(problem.writes).channels / g.groups;
+  const int64_t read = problem.fprop() ? g.group_channels() : g.group_filters();
   const int64_t positions = g.y_positions();
+  if (problem.wgrad && problem.order == Order::kNchw) {
+    return {.type = problem.type,
+            .m = g.group_filters(),
+            .n = g.group_channels(),
+            .k = positions,
+            .batch = g.groups,
+            .a = {.batch_stride = g.group_filters() * positions},
+            .b = {.transposed = true,
+                  .batch_stride = g.group_channels() * positions},
+            .c = {.batch_stride = g.group_filters() * g.group_channels()}};
+  }
   if (problem.wgrad) {
     return {.type = problem.type,
             .m = g.filters,
@@ -37,8 +49,9 @@ MatmulProblem ProductOf(const ConvProblem& problem) {
           .m = written,
           .n = positions,
           .k = read,
-          .batch = g.batch,
-          .a = {.transposed = problem.dgrad()},
+          .batch = g.batch * g.groups,
+          .a = {.transposed = problem.dgrad(),
+                .batch_stride = g.groups > 1 ? read * written : 0},
           .b = {.batch_stride = read * positions},
           .c = {.batch_stride = written * positions}};
 }
@@ -75,14 +88,20 @@ class Pointwise final : public ConvSolver {
   Status CheckClass(const ConvRequest& request) const override {
     const ConvProblem& problem = request.problem;
     const ConvGeometry& g = problem.geometry;
-    if (!g.is_pointwise() || g.groups != 1) {
-      return Unsupported("it takes a 1x1 kernel with no stride, pad or groups");
+    if (!g.is_pointwise()) {
+      return Unsupported("it takes a 1x1 kernel with no stride or pad");
+    }
+    const bool is_planar_sample = problem.order == Order::kNchw && g.batch == 1;
+    if (g.groups != 1 && !is_planar_sample) {
+      return Unsupported("it takes groups only of one sample in NCHW");
     }
     if (problem.pass_count() != 1 || problem.has_bias_gradient()) {
       return Unsupported("it takes one convolution pass at a time");
     }
-    if (problem.order == Order::kNchw && (problem.bias || problem.wgrad)) {
-      return Unsupported("it takes a bias and dW only channels-last");
+    if (problem.order == Order::kNchw &&
+        (problem.bias || (problem.wgrad && !is_planar_sample))) {
+      return Unsupported(
+          "it takes a bias, and a batch's dW, only channels-last");
     }
     return request.policy.tensor_cores || problem.type == DataType::kFloat32
                ? OkStatus()
@@ -106,7 +125,7 @@ class Pointwise final : public ConvSolver {
     const ConvProblem& problem = request.problem;
     const ConvGeometry& g = problem.geometry;
     const int64_t rows = problem.order == Order::kNchw
-                             ? g.y_positions() | g.channels
+                             ? g.y_positions() | g.group_channels()
                              : g.channels | g.filters;
     const bool has_vectors = problem.alignment == kMaxAlignment &&
                              rows * SizeOf(problem.type) % kMaxAlignment == 0;
@@ -115,7 +134,7 @@ class Pointwise final : public ConvSolver {
                                                           : "_unaligned"),
                 .bytes = LeastBytes(problem),
                 .product_bytes =
-                    BytesOf(problem, k) *
+                    BytesOf(problem, k * g.groups) *
                     static_cast<double>(RoundUp(m, kTile) * RoundUp(n, kTile)),
                 .depth = problem.wgrad ? 0 : BytesOf(problem, k)};
   }

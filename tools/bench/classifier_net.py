@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
-"""Turns a PyTorch classifier into a net, and checks Portafilter's logits against it.
+"""Writes a PyTorch classifier as Caffe2 nets, for inference and training, for nets.py.
 
-    from_pytorch.py timm/resnet50.a1_in1k FOLDER --image cat.jpg   # trained weights
-    from_pytorch.py mobilenet_v2 FOLDER --seed 1                   # random weights
+It checks Portafilter's logits against PyTorch's.
+
+    classifier_net.py timm/resnet50.a1_in1k FOLDER --image cat.jpg   # trained weights
+    classifier_net.py mobilenet_v2 FOLDER --seed 1                   # random weights
 
 It needs torch, torchvision and safetensors, and timm for a timm/ model. It knows the
 layers of ResNets and MobileNetV2. Flags that it does not know go to `portafilter run`.

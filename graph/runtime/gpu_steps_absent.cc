@@ -1,6 +1,6 @@
 // Takes the place of gpu_steps.cc in a build without the CUDA toolkit.
 #include "core/cuda/runtime.h"
-#include "tools/profile/gpu_steps.h"
+#include "graph/runtime/gpu_steps.h"
 
 namespace portafilter {
 

@@ -1,6 +1,6 @@
 // Times consecutive steps of work on a GPU. Builds without the toolkit too.
-#ifndef PORTAFILTER_TOOLS_PROFILE_GPU_STEPS_H_
-#define PORTAFILTER_TOOLS_PROFILE_GPU_STEPS_H_
+#ifndef PORTAFILTER_GRAPH_RUNTIME_GPU_STEPS_H_
+#define PORTAFILTER_GRAPH_RUNTIME_GPU_STEPS_H_
 
 #include <functional>
 #include <vector>
@@ -18,4 +18,4 @@ StatusOr<std::vector<double>> TimeStepsOnGpu(size_t count, const Steps& steps);
 
 }  // namespace portafilter
 
-#endif  // PORTAFILTER_TOOLS_PROFILE_GPU_STEPS_H_
+#endif  // PORTAFILTER_GRAPH_RUNTIME_GPU_STEPS_H_

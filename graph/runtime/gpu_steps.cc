@@ -1,4 +1,4 @@
-#include "tools/profile/gpu_steps.h"
+#include "graph/runtime/gpu_steps.h"
 
 #include <chrono>
 #include <cstdint>

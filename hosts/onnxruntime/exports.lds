@@ -1,0 +1,1 @@
+{ global: CreateEpFactories; ReleaseEpFactory; local: *; };
