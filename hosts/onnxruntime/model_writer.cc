@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kIrVersion = 10;
 
-void WriteTensor(Ort::ConstValue value, onnx::TensorProto& proto) {
+void WriteTensor(const Ort::ConstValue& value, onnx::TensorProto& proto) {
   const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
   if (!DtypeOf(info.GetElementType()))
     Fail("a constant has an unsupported type");
@@ -21,7 +21,7 @@ void WriteTensor(Ort::ConstValue value, onnx::TensorProto& proto) {
   }
 }
 
-void WriteType(Ort::ConstValueInfo value, onnx::ValueInfoProto& proto) {
+void WriteType(const Ort::ConstValueInfo& value, onnx::ValueInfoProto& proto) {
   proto.set_name(value.GetName());
   const Ort::ConstTensorTypeAndShapeInfo info =
       value.TypeInfo().GetTensorTypeAndShapeInfo();
@@ -39,20 +39,21 @@ void WriteType(Ort::ConstValueInfo value, onnx::ValueInfoProto& proto) {
 }
 
 template <typename T>
-T ValueOf(Ort::ConstOpAttr attribute) {
+T ValueOf(const Ort::ConstOpAttr& attribute) {
   T value{};
   Ort::ThrowOnError(attribute.GetValue(value));
   return value;
 }
 
 template <typename T, typename Field>
-void WriteList(Ort::ConstOpAttr attribute, Field& field) {
+void WriteList(const Ort::ConstOpAttr& attribute, Field& field) {
   std::vector<T> values;
   Ort::ThrowOnError(attribute.GetValueArray(values));
   field.Assign(values.begin(), values.end());
 }
 
-void WriteAttribute(Ort::ConstOpAttr attribute, onnx::AttributeProto& proto) {
+void WriteAttribute(const Ort::ConstOpAttr& attribute,
+                    onnx::AttributeProto& proto) {
   // As AttributeProto numbers them.
   enum { kFloat = 1, kInt, kString, kTensor, kFloats = 6, kInts };
   proto.set_name(attribute.GetName());
@@ -84,35 +85,36 @@ void WriteAttribute(Ort::ConstOpAttr attribute, onnx::AttributeProto& proto) {
   }
 }
 
-void WriteNode(Ort::ConstNode node, onnx::NodeProto& proto) {
-  const auto name = [](Ort::ConstValueInfo value) {
+void WriteNode(const Ort::ConstNode& node, onnx::NodeProto& proto) {
+  const auto name = [](const Ort::ConstValueInfo& value) {
     return value == nullptr ? "" : value.GetName();
   };
   proto.set_name(node.GetName());
   proto.set_op_type(node.GetOperatorType());
   proto.set_domain(node.GetDomain());
-  for (const auto value : node.GetInputs()) proto.add_input(name(value));
-  for (const auto value : node.GetOutputs()) proto.add_output(name(value));
-  for (const auto attribute : node.GetAttributes())
+  for (const auto& value : node.GetInputs()) proto.add_input(name(value));
+  for (const auto& value : node.GetOutputs()) proto.add_output(name(value));
+  for (const auto& attribute : node.GetAttributes())
     WriteAttribute(attribute, *proto.add_attribute());
 }
 
 }  // namespace
 
 Values Present(Values values) {
-  std::erase_if(values,
-                [](Ort::ConstValueInfo value) { return value == nullptr; });
+  std::erase_if(values, [](const Ort::ConstValueInfo& value) {
+    return value == nullptr;
+  });
   return values;
 }
 
-Ort::ConstValue ConstantOf(Ort::ConstValueInfo value) {
+Ort::ConstValue ConstantOf(const Ort::ConstValueInfo& value) {
   Ort::ConstValue constant(nullptr);
   if (value.IsConstantInitializer())
     Ort::ThrowOnError(value.GetInitializer(constant));
   return constant;
 }
 
-std::string WriteModel(Ort::ConstGraph graph,
+std::string WriteModel(const Ort::ConstGraph& graph,
                        const std::vector<Ort::ConstNode>& nodes,
                        const Values& outputs, size_t most_constant_bytes) {
   onnx::ModelProto model;
@@ -124,8 +126,8 @@ std::string WriteModel(Ort::ConstGraph graph,
   }
   onnx::GraphProto& proto = *model.mutable_graph();
   std::set<std::string> defined;
-  for (const Ort::ConstNode node : nodes) {
-    for (const auto input : Present(node.GetInputs())) {
+  for (const Ort::ConstNode& node : nodes) {
+    for (const auto& input : Present(node.GetInputs())) {
       if (!defined.insert(input.GetName()).second) continue;
       const Ort::ConstValue constant = ConstantOf(input);
       if (constant == nullptr ||
@@ -138,10 +140,10 @@ std::string WriteModel(Ort::ConstGraph graph,
       WriteTensor(constant, initializer);
     }
     WriteNode(node, *proto.add_node());
-    for (const auto output : Present(node.GetOutputs()))
+    for (const auto& output : Present(node.GetOutputs()))
       defined.insert(output.GetName());
   }
-  for (const auto output : outputs)
+  for (const auto& output : outputs)
     proto.add_output()->set_name(output.GetName());
   std::string bytes;
   if (!model.SerializeToString(&bytes))

@@ -17,11 +17,11 @@ using Values = std::vector<Ort::ConstValueInfo>;
 Values Present(Values values);
 
 // Null unless it is a constant initializer.
-Ort::ConstValue ConstantOf(Ort::ConstValueInfo value);
+Ort::ConstValue ConstantOf(const Ort::ConstValueInfo& value);
 
 // `nodes` are in order. What they read is an input, unless one of them makes it
 // or it is a constant of at most `most_constant_bytes`.
-std::string WriteModel(Ort::ConstGraph graph,
+std::string WriteModel(const Ort::ConstGraph& graph,
                        const std::vector<Ort::ConstNode>& nodes,
                        const Values& outputs, size_t most_constant_bytes);
 

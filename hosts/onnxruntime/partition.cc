@@ -28,11 +28,11 @@ size_t LeaderOf(size_t node, std::vector<Placement>& placed) {
 }
 
 std::vector<size_t> ProducersOf(
-    Ort::ConstNode node,
+    const Ort::ConstNode& node,
     const std::unordered_map<std::string, size_t>& makers) {
   std::vector<size_t> producers;
   for (const Values& reads : {node.GetInputs(), node.GetImplicitInputs()}) {
-    for (const auto value : Present(reads)) {
+    for (const auto& value : Present(reads)) {
       const auto maker = makers.find(value.GetName());
       if (maker != makers.end()) producers.push_back(maker->second);
     }
@@ -43,7 +43,8 @@ std::vector<size_t> ProducersOf(
 }  // namespace
 
 std::vector<Nodes> FindRegions(
-    const Nodes& nodes, const std::function<bool(Ort::ConstNode)>& is_ours) {
+    const Nodes& nodes,
+    const std::function<bool(const Ort::ConstNode&)>& is_ours) {
   std::vector<Placement> placed;
   std::unordered_map<std::string, size_t> makers;
   std::map<int, size_t> level_bytes;
@@ -51,7 +52,7 @@ std::vector<Nodes> FindRegions(
     Placement& node = placed.emplace_back(
         Placement{.is_ours = is_ours(nodes[i]), .leader = i});
     const std::vector<size_t> producers = ProducersOf(nodes[i], makers);
-    for (const auto output : Present(nodes[i].GetOutputs()))
+    for (const auto& output : Present(nodes[i].GetOutputs()))
       makers[output.GetName()] = i;
     for (const size_t producer : producers) {
       const bool returns = node.is_ours && !placed[producer].is_ours;

@@ -14,7 +14,8 @@ using Nodes = std::vector<Ort::ConstNode>;
 // `nodes` are in topological order. Each region is connected, and no path
 // leaves one and comes back to it, not even through another region.
 std::vector<Nodes> FindRegions(
-    const Nodes& nodes, const std::function<bool(Ort::ConstNode)>& is_ours);
+    const Nodes& nodes,
+    const std::function<bool(const Ort::ConstNode&)>& is_ours);
 
 }  // namespace portafilter::ort
 

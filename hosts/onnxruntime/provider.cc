@@ -97,7 +97,8 @@ void Provider::CheckOptions() const {
   pf_net_destroy(net);
 }
 
-bool Provider::Takes(Ort::ConstGraph graph, Ort::ConstNode node) const {
+bool Provider::Takes(const Ort::ConstGraph& graph,
+                     const Ort::ConstNode& node) const {
   // A provider that the user put first has it.
   if (!node.GetEpName().empty()) return false;
   const std::optional<std::string> why =
@@ -112,11 +113,13 @@ bool Provider::Takes(Ort::ConstGraph graph, Ort::ConstNode node) const {
   return false;
 }
 
-void Provider::Claim(Ort::ConstGraph graph,
+void Provider::Claim(const Ort::ConstGraph& graph,
                      OrtEpGraphSupportInfo* claims) const {
   const OrtNodeFusionOptions fusion = {.ort_version_supported = ORT_API_VERSION,
                                        .drop_constant_initializers = true};
-  const auto takes = [&](Ort::ConstNode node) { return Takes(graph, node); };
+  const auto takes = [&](const Ort::ConstNode& node) {
+    return Takes(graph, node);
+  };
   for (const Nodes& region : FindRegions(graph.GetNodes(), takes)) {
     if (!options_.all_nodes && std::ranges::none_of(region, IsHeavy)) continue;
     const std::vector<const OrtNode*> nodes(region.begin(), region.end());

@@ -23,8 +23,8 @@ class Provider : public OrtEp {
   }
   void CheckDevice() const;
   void CheckOptions() const;
-  bool Takes(Ort::ConstGraph graph, Ort::ConstNode node) const;
-  void Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) const;
+  bool Takes(const Ort::ConstGraph& graph, const Ort::ConstNode& node) const;
+  void Claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* claims) const;
   void CompileRegions(const OrtGraph** graphs, const OrtNode** fused,
                       size_t count, OrtNodeComputeInfo** regions) const;
 

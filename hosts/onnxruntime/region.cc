@@ -10,8 +10,8 @@
 namespace portafilter::ort {
 
 Region::Region(pf_runtime* runtime, std::shared_ptr<Gpu> gpu,
-               const Options& options, Ort::ConstGraph graph,
-               Ort::ConstNode fused)
+               const Options& options, const Ort::ConstGraph& graph,
+               const Ort::ConstNode& fused)
     : OrtNodeComputeInfo{},
       runtime_(runtime),
       gpu_(std::move(gpu)),
@@ -29,7 +29,9 @@ Region::Region(pf_runtime* runtime, std::shared_ptr<Gpu> gpu,
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
 
   const Values outputs = fused.GetOutputs();
-  for (const auto output : outputs) outputs_.push_back(output.GetName());
+  // The runtime keeps some nodes that nothing reads.
+  if (outputs.empty()) return;
+  for (const auto& output : outputs) outputs_.push_back(output.GetName());
   const std::string model = WriteModel(graph, graph.GetNodes(), outputs,
                                        std::numeric_limits<size_t>::max());
   const pf_net_options how = options.ForNet();
@@ -69,6 +71,7 @@ std::unique_ptr<Region::Session> Region::TakeSession() {
 
 // A session whose run fails is dropped.
 void Region::Run(const Ort::KernelContext& context) {
+  if (net_ == nullptr) return;
   const Gpu::Stream stream = gpu_ ? context.GetGPUComputeStream() : nullptr;
   std::unique_ptr<Session> session = TakeSession();
   std::optional<Event>& last_use = session->last_use;

@@ -20,7 +20,7 @@ class Region : public OrtNodeComputeInfo {
  public:
   // `gpu` is null on the CPU. The graph and the node need not outlive this.
   Region(pf_runtime* runtime, std::shared_ptr<Gpu> gpu, const Options& options,
-         Ort::ConstGraph graph, Ort::ConstNode fused);
+         const Ort::ConstGraph& graph, const Ort::ConstNode& fused);
 
  private:
   struct Session {

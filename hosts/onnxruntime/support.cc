@@ -24,7 +24,7 @@ constexpr auto kOnlyFloats =
 // The most that every operator takes.
 constexpr size_t kMostAxes = 8;
 
-pf_dtype CheckedTypeOf(Ort::ConstValueInfo value) {
+pf_dtype CheckedTypeOf(const Ort::ConstValueInfo& value) {
   const Ort::ConstTypeInfo type = value.TypeInfo();
   if (type == nullptr || type.GetONNXType() != ONNX_TYPE_TENSOR) {
     Fail("'" + value.GetName() + "' is not known to be a tensor");
@@ -38,11 +38,11 @@ pf_dtype CheckedTypeOf(Ort::ConstValueInfo value) {
   return *dtype;
 }
 
-void CheckTypes(Ort::ConstNode node) {
-  for (const auto input : Present(node.GetInputs())) CheckedTypeOf(input);
+void CheckTypes(const Ort::ConstNode& node) {
+  for (const auto& input : Present(node.GetInputs())) CheckedTypeOf(input);
   const bool only_floats =
       std::ranges::count(kOnlyFloats, node.GetOperatorType()) > 0;
-  for (const auto output : Present(node.GetOutputs())) {
+  for (const auto& output : Present(node.GetOutputs())) {
     const uint8_t code = CheckedTypeOf(output).code;
     if (only_floats && code != PF_FLOAT && code != PF_BFLOAT) {
       Fail("'" + output.GetName() + "' is not of floats");
@@ -51,7 +51,8 @@ void CheckTypes(Ort::ConstNode node) {
 }
 
 // The importer alone knows what it takes, so it is given the node as a model.
-void Probe(pf_runtime* runtime, Ort::ConstGraph graph, Ort::ConstNode node) {
+void Probe(pf_runtime* runtime, const Ort::ConstGraph& graph,
+           const Ort::ConstNode& node) {
   const std::string model =
       WriteModel(graph, {node}, Present(node.GetOutputs()), kMostProbedBytes);
   pf_net* net = nullptr;
@@ -62,13 +63,13 @@ void Probe(pf_runtime* runtime, Ort::ConstGraph graph, Ort::ConstNode node) {
 
 }  // namespace
 
-bool IsHeavy(Ort::ConstNode node) {
+bool IsHeavy(const Ort::ConstNode& node) {
   return std::ranges::count(kHeavy, node.GetOperatorType()) > 0;
 }
 
-size_t WeightBytes(Ort::ConstNode node) {
+size_t WeightBytes(const Ort::ConstNode& node) {
   size_t bytes = 0;
-  for (const auto input : Present(node.GetInputs())) {
+  for (const auto& input : Present(node.GetInputs())) {
     const Ort::ConstValue constant = ConstantOf(input);
     if (constant != nullptr) bytes += constant.GetTensorSizeInBytes();
   }
@@ -76,8 +77,8 @@ size_t WeightBytes(Ort::ConstNode node) {
 }
 
 std::optional<std::string> WhyUnsupported(pf_runtime* runtime,
-                                          Ort::ConstGraph graph,
-                                          Ort::ConstNode node) {
+                                          const Ort::ConstGraph& graph,
+                                          const Ort::ConstNode& node) {
   try {
     CheckTypes(node);
     if (WeightBytes(node) > kMostWeightBytes)

@@ -15,14 +15,14 @@ namespace portafilter::ort {
 inline constexpr size_t kMostWeightBytes = size_t{1000} << 20;
 
 // A convolution or a product: what makes a region worth its copies.
-bool IsHeavy(Ort::ConstNode node);
+bool IsHeavy(const Ort::ConstNode& node);
 
-size_t WeightBytes(Ort::ConstNode node);
+size_t WeightBytes(const Ort::ConstNode& node);
 
 // Nothing, if the library runs it.
 std::optional<std::string> WhyUnsupported(pf_runtime* runtime,
-                                          Ort::ConstGraph graph,
-                                          Ort::ConstNode node);
+                                          const Ort::ConstGraph& graph,
+                                          const Ort::ConstNode& node);
 
 }  // namespace portafilter::ort
 

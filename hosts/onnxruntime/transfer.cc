@@ -6,7 +6,7 @@
 namespace portafilter::ort {
 namespace {
 
-void QueueCopy(Gpu& gpu, Ort::ConstValue from, Ort::UnownedValue to,
+void QueueCopy(Gpu& gpu, const Ort::ConstValue& from, Ort::UnownedValue to,
                Gpu::Stream stream) {
   const size_t bytes = from.GetTensorSizeInBytes();
   if (bytes != to.GetTensorSizeInBytes()) {

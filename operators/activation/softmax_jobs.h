@@ -41,11 +41,21 @@ struct SoftmaxBody {
       peak = Larger()(peak, static_cast<V>(in[i * spacing]));
     }
     peak = team.Combine(peak, Larger());
-    V sum = SumTerms<T>(begin, end, team.step(), [&](int64_t i) {
-      return std::exp(static_cast<V>(in[i * spacing]) - peak);
-    });
-    sum = team.Combine(sum, Plus());
-    const V log_sum = std::log(sum);
+    const auto sum_of = [&](const auto& term) {
+      return team.Combine(
+          SumTerms<T>(begin, end, team.step(),
+                      [&](int64_t i) {
+                        return term(static_cast<V>(in[i * spacing]) - peak);
+                      }),
+          Plus());
+    };
+    // The logarithm sums the peaks apart, as their 1 would swamp a tiny rest.
+    const V sum = sum_of(
+        [&](V at) { return logarithm && at == 0 ? V(0) : std::exp(at); });
+    const V log_sum =
+        logarithm
+            ? std::log1p(sum_of([](V at) { return V(at == 0); }) - 1 + sum)
+            : V(0);
     for (int64_t i = begin; i < end; i += team.step()) {
       const V shifted = static_cast<V>(in[i * spacing]) - peak;
       const V result = logarithm ? shifted - log_sum : std::exp(shifted) / sum;

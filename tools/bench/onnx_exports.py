@@ -94,7 +94,7 @@ BATCHES = (2, 3, 224, 224), (1, 3, 224, 224)
 EXPORTS = {
     "resnet50": timm("resnet50"),
     "efficientnet_b0": timm("efficientnet_b0"),
-    "tf_efficientnet_lite0": timm("tf_efficientnet_lite0"),
+    "tf_efficientnet_lite0": timm("tf_efficientnet_lite0", *BATCHES),
     "convnext_atto": timm("convnext_atto"),
     "convnextv2_atto": timm("convnextv2_atto"),
     "mobilenetv3_small_100": timm("mobilenetv3_small_100"),

@@ -141,15 +141,19 @@ Status WriteOutputs(const GraphProto& graph, NetBuilder& builder) {
   return OkStatus();
 }
 
-// Bounds and the like have become arguments.
-void DropUnreadWeights(Model& model) {
+// Some are dropped, as bounds and the like have become arguments.
+void ListWeights(Model& model) {
   std::set<std::string> read(model.net.external_output().begin(),
                              model.net.external_output().end());
   for (const OperatorDef& op : model.net.op()) {
     read.insert(op.input().begin(), op.input().end());
   }
   for (const std::string& name : model.weights.Names()) {
-    if (!read.contains(name)) model.weights.Set(name, Tensor());
+    if (read.contains(name)) {
+      model.net.add_external_input(name);
+    } else {
+      model.weights.Set(name, Tensor());
+    }
   }
 }
 
@@ -167,7 +171,7 @@ StatusOr<Model> Import(ModelProto& proto, const std::string& path) {
         *node, AllConverters().at(node->op_type()), builder));
   }
   PF_RETURN_IF_ERROR(WriteOutputs(graph, builder));
-  DropUnreadWeights(builder.model);
+  ListWeights(builder.model);
   return std::move(builder.model);
 }
 

@@ -73,11 +73,14 @@ std::string Scaled(NodeConverter& node, const std::string& blob,
 }
 
 void ConvertGemm(NodeConverter& node) {
-  const bool adds = node.HasInput(2);
+  // With a beta of 0, not even a NaN is added.
+  const bool adds = node.HasInput(2) && node.Float("beta", 1) != 0;
+  if (node.HasInput(2)) node.Input(2);
   const bool scales = node.Float("alpha", 1) != 1;
   const std::string product =
       adds || scales ? node.Temporary() : node.Output(0);
-  node.Emit("BatchMatMul", {node.Input(0), node.Input(1)}, {product});
+  node.Emit("BatchMatMul", {node.Input(0), node.Input(1)}, {product})
+      .SetInt("broadcast", 1);
   node.Forward("transA", "trans_a");
   node.Forward("transB", "trans_b");
   node.Ignore("beta");

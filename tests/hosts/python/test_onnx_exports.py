@@ -80,7 +80,7 @@ BLOCKS = {
     "silu": (lambda: between(F.silu), set()),
     "gelu": (lambda: between(F.gelu), set()),
     "tanh_gelu": (lambda: between(lambda x: F.gelu(x, approximate="tanh")), set()),
-    "mish": (lambda: between(F.mish), set()),
+    "mish": (lambda: between(F.mish), None),
     "hardswish": (lambda: between(lambda x: x * F.relu6(x + 3) / 6), set()),
     "batch_norm": (lambda: chain(conv(), nn.BatchNorm2d(16), nn.ReLU6()), set()),
     "residual": (
@@ -117,7 +117,7 @@ BLOCKS = {
         None,
     ),
     "slices": (
-        lambda: between(lambda x: x[:, :, 1:-1:2].flip(3)[..., : x.shape[3] // 2]),
+        lambda: between(lambda x: x[:, :, 1:-1:2].flip(3)[..., 2:]),
         None,
     ),
     "scaled_by_size": (lambda: between(lambda x: x / x.shape[2] + x.shape[0]), None),

@@ -194,12 +194,12 @@ def test_profile(device):
 
 
 def test_the_command_runs_optimizes_and_profiles(external, tmp_path):
-    x, y, written = tmp_path / "x.npy", tmp_path / "y.npy", tmp_path / "fast.pb"
+    x, y, written = tmp_path / "x.npy", tmp_path / "y.safetensors", tmp_path / "fast.pb"
     np.save(x, X)
     flags = ("--net", external, "--device=cpu", "--input", f"x={x}")
-    ran = command("run", *flags, "--output", f"y={y}")
+    ran = command("run", *flags, "--output", y)
     assert ran.returncode == 0, ran.stderr
-    assert np.array_equal(np.load(y), RIGHT)
+    assert y.read_bytes().endswith(RIGHT.tobytes())
     assert "Conv" in command("profile", *flags).stdout
 
     optimized = command("optimize", *flags, "--output", written)

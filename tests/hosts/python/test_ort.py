@@ -186,10 +186,8 @@ def test_options_reach_the_convolutions(device, problems):
     x = integers(1, 4, 6, 6)
     check(portafilter.ort.session(WHOLE, device=device, precision="bf16"), WHOLE, x)
     assert all(" bf16 " in line for line in problems() or [""])
-    session = portafilter.ort.session(WHOLE, device=device, solver="no_such_solver")
-    if device != "cpu" and not IS_SIMULATING:
-        with pytest.raises(Exception, match="no_such_solver"):
-            session.run(None, {"x": x})
+    with pytest.raises(Exception, match="no solver 'no_such_solver'"):
+        portafilter.ort.session(WHOLE, device=device, solver="no_such_solver")
 
 
 @pytest.mark.parametrize(
