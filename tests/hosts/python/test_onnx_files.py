@@ -196,11 +196,11 @@ def test_profile(device):
 def test_the_command_runs_optimizes_and_profiles(external, tmp_path):
     x, y, written = tmp_path / "x.npy", tmp_path / "y.safetensors", tmp_path / "fast.pb"
     np.save(x, X)
-    flags = ("--net", external, "--device=cpu", "--input", f"x={x}")
-    ran = command("run", *flags, "--output", y)
+    flags = ("--net", external, "--input", f"x={x}")
+    ran = command("run", *flags, "--device=cpu", "--output", y)
     assert ran.returncode == 0, ran.stderr
     assert y.read_bytes().endswith(RIGHT.tobytes())
-    assert "Conv" in command("profile", *flags).stdout
+    assert "Conv" in command("profile", *flags, "--device=cpu").stdout
 
     optimized = command("optimize", *flags, "--output", written)
     assert optimized.returncode == 0, optimized.stderr
@@ -211,7 +211,7 @@ def test_the_command_runs_optimizes_and_profiles(external, tmp_path):
         )
 
     external.write_bytes(external.read_bytes()[:50])
-    refused = command("run", *flags)
+    refused = command("run", *flags, "--device=cpu")
     assert (
         refused.returncode == 1
         and f"{external}: the ONNX model is truncated" in refused.stderr
