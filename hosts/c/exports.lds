@@ -52,8 +52,10 @@ PORTAFILTER_1 {
 
 PORTAFILTER_1.1 {
   global:
+    pf_net_create_training;
     pf_profile_create;
     pf_profile_destroy;
     pf_session_run_into;
     pf_session_save;
+    pf_session_save_weights;
 } PORTAFILTER_1;

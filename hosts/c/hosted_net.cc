@@ -84,6 +84,7 @@ StatusOr<std::shared_ptr<const HostedNet>> HostedNet::Create(
       registry, {{"", &def}, {"the init net", init ? &*init : nullptr}}));
 
   const auto net = std::make_shared<HostedNet>();
+  net->options = options;
   net->header = HeaderOf(def);
   net->external_inputs.insert(def.external_input().begin(),
                               def.external_input().end());

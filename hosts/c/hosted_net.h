@@ -38,6 +38,7 @@ struct HostedNet {
   // First, so that it outlives the rest.
   std::shared_ptr<const HostRuntime> runtime;
   std::shared_ptr<const CompiledNet> compiled;
+  Options options;
   NetDef header;  // All of the net but its operators.
   // Whether its sessions record CUDA graphs.
   bool replays = false;

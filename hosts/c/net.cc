@@ -7,6 +7,7 @@
 #include "graph/formats/model_file.h"
 #include "hosts/c/boundary.h"
 #include "hosts/c/net_session.h"
+#include "hosts/c/training.h"
 
 struct pf_net {
   std::shared_ptr<const portafilter::HostedNet> shared;
@@ -64,6 +65,19 @@ StatusOr<HostedNet::Options> OptionsOf(const pf_net_options& given) {
   return options;
 }
 
+StatusOr<std::unique_ptr<pf_net>> Describe(
+    StatusOr<std::shared_ptr<const HostedNet>> hosted) {
+  auto net = std::make_unique<pf_net>();
+  PF_ASSIGN_OR_RETURN(net->shared, std::move(hosted));
+  net->inputs = CStrings(net->shared->inputs);
+  net->outputs = CStrings(net->shared->outputs);
+  net->state = CStrings(net->shared->state);
+  net->info = {sizeof(pf_net_info), net->inputs.data(),  net->inputs.size(),
+               net->outputs.data(), net->outputs.size(), net->state.data(),
+               net->state.size()};
+  return net;
+}
+
 StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
                                             pf_bytes net_def,
                                             const pf_net_options* given,
@@ -94,18 +108,16 @@ StatusOr<std::unique_ptr<pf_net>> CreateNet(pf_runtime* runtime,
     weights.emplace(name, HostTensor::Of(**file.Get(name)));
   }
 
-  auto net = std::make_unique<pf_net>();
-  PF_ASSIGN_OR_RETURN(
-      net->shared,
-      HostedNet::Create(runtime->shared, *std::move(model), std::move(init),
-                        weights, how, ContextOf(device, stream)));
-  net->inputs = CStrings(net->shared->inputs);
-  net->outputs = CStrings(net->shared->outputs);
-  net->state = CStrings(net->shared->state);
-  net->info = {sizeof(pf_net_info), net->inputs.data(),  net->inputs.size(),
-               net->outputs.data(), net->outputs.size(), net->state.data(),
-               net->state.size()};
-  return net;
+  return Describe(HostedNet::Create(runtime->shared, *std::move(model),
+                                    std::move(init), weights, how,
+                                    ContextOf(device, stream)));
+}
+
+StatusOr<std::unique_ptr<pf_net>> CreateTrainer(
+    const pf_session* session, const pf_training_options* options,
+    void* stream) {
+  PF_RETURN_IF_ERROR(NotNull({{"session", session}, {"options", options}}));
+  return Describe(CreateTrainingNet(session->hosted, options, stream));
 }
 
 StatusOr<std::unique_ptr<pf_session>> CreateSession(const pf_net* net) {
@@ -204,6 +216,21 @@ pf_error* pf_session_save(const pf_session* session, const char* path,
     PF_RETURN_IF_ERROR(pf::NotNull({{"session", session}, {"path", path}}));
     return session->hosted.Save(path, pf::OrEmpty(weights_path), stream);
   });
+}
+
+pf_error* pf_session_save_weights(const pf_session* session, const char* path,
+                                  int32_t format, void* stream) {
+  return pf::Guard([&] {
+    PF_RETURN_IF_ERROR(pf::NotNull({{"session", session}, {"path", path}}));
+    return session->hosted.SaveWeights(path, format, stream);
+  });
+}
+
+pf_error* pf_net_create_training(const pf_session* session,
+                                 const pf_training_options* options,
+                                 void* stream, pf_net** net) {
+  return pf::GuardCreate(
+      net, [&] { return pf::CreateTrainer(session, options, stream); });
 }
 
 pf_error* pf_profile_create(const pf_net* net, const pf_named_tensor* inputs,

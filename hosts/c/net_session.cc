@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/io/safetensors.h"
+#include "graph/formats/init_net.h"
 #include "graph/formats/model_file.h"
 #include "graph/formats/netdef.h"
 #include "hosts/c/copy.h"
@@ -208,14 +209,10 @@ StatusOr<const Tensor*> NetSession::Output(std::string_view name) const {
   return session_.Find(std::string(name));
 }
 
-Status NetSession::Save(const std::string& path,
-                        const std::string& weights_path, void* stream) const {
-  if (IsSameFile(path, weights_path)) {
-    return InvalidArgument("the net and its weights would both be ", path);
-  }
+StatusOr<NamedWeights> NetSession::Weights(void* stream) const {
   PF_RETURN_IF_ERROR(Synchronize(ContextOf(net_->compiled->device(), stream)));
   const Graph& graph = net_->compiled->graph();
-  std::map<std::string, const Tensor*> weights;
+  NamedWeights weights;
   for (const ValueId id : graph.inputs()) {
     const Value& input = graph.value(id);
     const bool is_state = std::ranges::count(net_->state, input.name) > 0;
@@ -223,6 +220,31 @@ Status NetSession::Save(const std::string& path,
         is_state ? session_.Find(input.name) : input.data.get();
     if (held != nullptr) weights[input.name] = held;
   }
+  return weights;
+}
+
+Status NetSession::SaveWeights(const std::string& path, int32_t format,
+                               void* stream) const {
+  PF_ASSIGN_OR_RETURN(const NamedWeights weights, Weights(stream));
+  StagedFiles files;
+  if (format == PF_WEIGHTS_SAFETENSORS) {
+    PF_RETURN_IF_ERROR(StageSafetensors(path, weights, files));
+  } else if (format == PF_WEIGHTS_INIT_NET) {
+    PF_ASSIGN_OR_RETURN(const std::string net, SerializeInitNet(weights));
+    const std::string_view pieces[] = {net};
+    PF_RETURN_IF_ERROR(files.Add(path, pieces));
+  } else {
+    return Unsupported("there is no format ", format, " for weights");
+  }
+  return files.Commit();
+}
+
+Status NetSession::Save(const std::string& path,
+                        const std::string& weights_path, void* stream) const {
+  if (IsSameFile(path, weights_path)) {
+    return InvalidArgument("the net and its weights would both be ", path);
+  }
+  PF_ASSIGN_OR_RETURN(NamedWeights weights, Weights(stream));
   StagedFiles files;
   if (!weights_path.empty()) {
     PF_RETURN_IF_ERROR(
@@ -230,7 +252,8 @@ Status NetSession::Save(const std::string& path,
   }
   PF_ASSIGN_OR_RETURN(
       const std::string model,
-      SerializeModel(ExportNetDef(graph, net_->header), weights));
+      SerializeModel(ExportNetDef(net_->compiled->graph(), net_->header),
+                     weights));
   const std::string_view pieces[] = {model};
   PF_RETURN_IF_ERROR(files.Add(path, pieces));
   return files.Commit();

@@ -14,6 +14,8 @@
 
 namespace portafilter {
 
+using NamedWeights = std::map<std::string, const Tensor*>;
+
 // One thread at a time may use it.
 class NetSession {
  public:
@@ -22,10 +24,15 @@ class NetSession {
   Status Run(NamedViews inputs, void* stream);
   Status RunInto(NamedViews inputs, const NamedViews& outputs, void* stream);
   StatusOr<const Tensor*> Output(std::string_view name) const;
+  // As they are once the stream's work is done, which it waits for.
+  StatusOr<NamedWeights> Weights(void* stream) const;
+  Status SaveWeights(const std::string& path, int32_t format,
+                     void* stream) const;
   // An empty `weights_path` puts the weights in the net's file.
   Status Save(const std::string& path, const std::string& weights_path,
               void* stream) const;
   StatusOr<SessionTimes> Time(const NamedViews& inputs);
+  const HostedNet& net() const { return *net_; }
   const Session& session() const { return session_; }
 
  private:

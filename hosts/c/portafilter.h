@@ -26,8 +26,8 @@
 // strides and alignment, doing so again neither waits nor calls cudaMalloc, and
 // may be captured in a CUDA graph. While that graph lives, keep the handle and
 // give it no other shapes. The exceptions are the operators that involve the
-// CPU: SoftmaxWithLoss, the fills of given or random values, and Dropout in
-// training.
+// CPU: those that check labels, the fills of given or random values, and
+// Dropout in training.
 #ifndef PORTAFILTER_H_
 #define PORTAFILTER_H_
 
@@ -468,6 +468,43 @@ pf_error* pf_session_output(const pf_session* session, const char* name,
 // safetensors file. Waits for `stream`. On failure neither file changes.
 pf_error* pf_session_save(const pf_session* session, const char* path,
                           const char* weights_path, void* stream);
+
+enum { PF_WEIGHTS_SAFETENSORS = 0, PF_WEIGHTS_INIT_NET = 1 };
+
+// Likewise for the weights alone.
+pf_error* pf_session_save_weights(const pf_session* session, const char* path,
+                                  int32_t format, void* stream);
+
+enum { PF_OPTIMIZER_NONE = 0, PF_OPTIMIZER_SGD = 1, PF_OPTIMIZER_ADAM = 2 };
+
+typedef struct pf_training_options {
+  size_t struct_size;
+  const char* loss;  // The blob whose sum is to fall.
+  // By default, each constant float weight that has an axis and that a gradient
+  // reaches.
+  const char* const* parameters;
+  size_t parameter_count;
+  // With none, nothing is updated, and each gradient is an output:
+  // PARAMETER_grad.
+  int32_t optimizer;
+  // It becomes the weight "learning_rate", for which an input may stand in.
+  float learning_rate;
+  float weight_decay;  // This times a parameter is added to its gradient.
+  // For SGD.
+  float momentum;
+  int32_t nesterov;
+  // For Adam, as its operator has them.
+  float beta1;
+  float beta2;
+  float epsilon;
+} pf_training_options;
+
+// Makes a net that takes one training step in each run, and whose first output
+// is the loss before that step. It starts from copies of the session's weights,
+// with the same options. Waits for `stream`. Undo it with pf_net_destroy.
+pf_error* pf_net_create_training(const pf_session* session,
+                                 const pf_training_options* options,
+                                 void* stream, pf_net** net);
 
 typedef struct pf_operator_time {
   const char* type;

@@ -4,6 +4,7 @@
 #include "core/gradient.h"
 #include "operators/common/definition.h"
 #include "operators/common/parameters.h"
+#include "operators/training/labels.h"
 #include "operators/training/loss_jobs.h"
 #include "operators/training/training.h"
 
@@ -39,36 +40,9 @@ class LossOperator final : public Operator {
   }
 
  private:
-  // Waits for the stream, so that a bad label stops a training step before it
-  // reaches the parameters.
-  Status CheckLabels(const Context& context, const Tensor& labels,
-                     int64_t classes) {
-    if (labels.size() == 0) return OkStatus();
-    labels_.resize(labels.size());
-    PF_RETURN_IF_ERROR(RuntimeOf(context.device)
-                           .Copy(labels_.data(), labels.data(), labels.bytes(),
-                                 context.stream));
-    PF_RETURN_IF_ERROR(Synchronize(context));
-    for (size_t row = 0; row < labels_.size(); ++row) {
-      if (labels_[row] < 0 || labels_[row] >= classes) {
-        return InvalidArgument("the label of row ", row, " is ", labels_[row],
-                               ", but there are ", classes, " classes");
-      }
-    }
-    return OkStatus();
-  }
-
   double scale_;
-  std::vector<int32_t> labels_;
   Tensor scratch_;
 };
-
-Status CheckCount(std::string_view port, const TensorSpec& spec,
-                  int64_t count) {
-  if (NumElements(spec.shape) == count) return OkStatus();
-  return InvalidArgument(port, " has shape ", ShapeToString(spec.shape),
-                         "; expected an element count of ", count);
-}
 
 // Checks the logits, the labels and any weights.
 StatusOr<TensorSpecs> InferLoss(const Arguments& /*args*/,
@@ -79,10 +53,7 @@ StatusOr<TensorSpecs> InferLoss(const Arguments& /*args*/,
     return InvalidArgument("logits has shape ", ShapeToString(logits.shape),
                            "; expected rank 2 or more");
   }
-  if (inputs[1].type != DataType::kInt32) {
-    return InvalidArgument("labels is ", inputs[1].type, "; expected int32");
-  }
-  PF_RETURN_IF_ERROR(CheckCount("labels", inputs[1], logits.shape[0]));
+  PF_RETURN_IF_ERROR(CheckLabelSpec(inputs[1], logits.shape[0]));
   if (inputs.size() % 2 == 1) {
     PF_RETURN_IF_ERROR(CheckParameterType("weights", inputs[2], logits.type));
     PF_RETURN_IF_ERROR(CheckCount("weights", inputs[2], logits.shape[0]));
@@ -185,8 +156,9 @@ Schema LossGradientSchema() {
 Status RegisterLosses(Registry& registry) {
   PF_RETURN_IF_ERROR(
       AddOnBothDevices(registry, LossSchema(), MakeOperator<LossOperator>));
-  return AddOnBothDevices(registry, LossGradientSchema(),
-                          MakeOperator<LossOperator>);
+  PF_RETURN_IF_ERROR(AddOnBothDevices(registry, LossGradientSchema(),
+                                      MakeOperator<LossOperator>));
+  return RegisterObjectives(registry);
 }
 
 }  // namespace portafilter

@@ -7,11 +7,20 @@
 
 namespace portafilter {
 
-// SoftmaxWithLoss and its gradient.
+// SoftmaxWithLoss and its gradient, and the objectives.
 Status RegisterLosses(Registry& registry);
 
-// WeightedSum and MomentumSGDUpdate.
+// LabelCrossEntropy, AveragedLoss, SquaredL2Distance and Accuracy.
+Status RegisterObjectives(Registry& registry);
+
+// WeightedSum, MomentumSGDUpdate and Adam, and the schedules.
 Status RegisterUpdates(Registry& registry);
+
+// Iter, AtomicIter, CreateMutex and LearningRate.
+Status RegisterSchedules(Registry& registry);
+
+// What those count with.
+Status CheckStepCount(const TensorSpec& spec);
 
 }  // namespace portafilter
 

@@ -54,6 +54,35 @@ Status RunMomentum(const Arguments& args, const Context& context, Inputs inputs,
                 MomentumJob{inputs[0]->type(), inputs[0]->size(), step});
 }
 
+class AdamOperator final : public Operator {
+ public:
+  explicit AdamOperator(const Arguments& args)
+      : step_{args.Float("beta1"), args.Float("beta2"), args.Float("epsilon")} {
+  }
+
+  Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
+    PF_RETURN_IF_ERROR(
+        correction_.Resize(DataType::kFloat64, {1}, context.device));
+    step_.parameter = inputs[0]->data();
+    step_.first = inputs[1]->data();
+    step_.second = inputs[2]->data();
+    step_.gradient = inputs[3]->data();
+    step_.rate = ReaderOf(*inputs[4]);
+    step_.count = inputs[5]->data<int64_t>();
+    step_.correction = correction_.mutable_data<double>();
+    step_.new_parameter = outputs[0]->mutable_data();
+    step_.new_first = outputs[1]->mutable_data();
+    step_.new_second = outputs[2]->mutable_data();
+    if (outputs.size() > 3) step_.direction = outputs[3]->mutable_data();
+    return RunJob(context,
+                  AdamJob{inputs[0]->type(), inputs[0]->size(), step_});
+  }
+
+ private:
+  AdamStep step_;
+  Tensor correction_;
+};
+
 Status CheckFactor(std::string_view port, const TensorSpec& spec,
                    DataType data) {
   if (NumElements(spec.shape) != 1) {
@@ -148,12 +177,70 @@ Schema MomentumSchema() {
       }};
 }
 
+Status CheckAdamArguments(const Arguments& args) {
+  for (const char* name : {"beta1", "beta2", "epsilon"}) {
+    if (args.Float(name) >= 0 && args.Float(name) < 1) continue;
+    return InvalidArgument("'", name, "' is ", args.Float(name),
+                           "; expected 0 or more, and below 1");
+  }
+  return OkStatus();
+}
+
+StatusOr<TensorSpecs> InferAdam(const Arguments& args,
+                                const TensorSpecs& inputs) {
+  const TensorSpec& param = inputs[0];
+  PF_RETURN_IF_ERROR(
+      InferElementwise(args, {inputs.begin(), inputs.begin() + 4}).status());
+  if (SizeOf(param.type) == 2) {
+    return InvalidArgument(
+        "param is ", param.type,
+        ", which cannot hold the second moment; expected float32 or float64");
+  }
+  PF_RETURN_IF_ERROR(CheckFactor("lr", inputs[4], param.type));
+  PF_RETURN_IF_ERROR(CheckStepCount(inputs[5]));
+  return TensorSpecs(args.num_outputs(), param);
+}
+
+Schema AdamSchema() {
+  return {
+      .type = "Adam",
+      .doc =
+          "Takes one step of Adam. With `t = iter + 1`, the direction is "
+          "`sqrt(1 - beta2^t) / (1 - beta1^t) * moment_1 / (sqrt(moment_2) + "
+          "epsilon)`, from the new moments.",
+      .inputs = {{"param", "float32 or float64."},
+                 {"moment_1", "Of param's type and shape."},
+                 {"moment_2", "Likewise."},
+                 {"grad", "Likewise."},
+                 {"lr",
+                  "One element of param's type. It is negative for descent."},
+                 {"iter", "One int64."}},
+      .outputs = {{"new_param", "`param + lr * direction`. May be param."},
+                  {"new_moment_1",
+                   "`beta1 * moment_1 + (1 - beta1) * grad`. May be moment_1."},
+                  {"new_moment_2",
+                   "Likewise, of `grad` squared, with `beta2`."},
+                  {"direction", "May be grad.", true}},
+      .args = {{"beta1", ArgType::kFloat,
+                "The share of moment_1 that a step keeps.", 0.9},
+               {"beta2", ArgType::kFloat, "Likewise for moment_2.", 0.999},
+               {"epsilon", ArgType::kFloat, "Keeps the divisor above 0.",
+                1e-5}},
+      .check = CheckAdamArguments,
+      .infer = InferAdam,
+      .in_place = [](int input, int output) { return input == output; }};
+}
+
 }  // namespace
 
 Status RegisterUpdates(Registry& registry) {
   PF_RETURN_IF_ERROR(AddOnBothDevices(registry, WeightedSumSchema(),
                                       MakeOperator<WeightedSumOperator>));
-  return AddOnBothDevices(registry, MomentumSchema(), Stateless(RunMomentum));
+  PF_RETURN_IF_ERROR(
+      AddOnBothDevices(registry, MomentumSchema(), Stateless(RunMomentum)));
+  PF_RETURN_IF_ERROR(
+      AddOnBothDevices(registry, AdamSchema(), MakeOperator<AdamOperator>));
+  return RegisterSchedules(registry);
 }
 
 }  // namespace portafilter

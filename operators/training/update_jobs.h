@@ -2,6 +2,7 @@
 #ifndef PORTAFILTER_OPERATORS_TRAINING_UPDATE_JOBS_H_
 #define PORTAFILTER_OPERATORS_TRAINING_UPDATE_JOBS_H_
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/data_type.h"
@@ -92,6 +93,72 @@ struct MomentumJob {
   DataType type;
   int64_t size;
   MomentumStep step;
+};
+
+struct AdamStep {
+  double beta1 = 0;
+  double beta2 = 0;
+  double epsilon = 0;
+  const void* parameter = nullptr;
+  const void* first = nullptr;
+  const void* second = nullptr;
+  const void* gradient = nullptr;
+  FloatReader rate;
+  const int64_t* count = nullptr;
+  double* correction = nullptr;  // Scratch, for one value.
+  void* new_parameter = nullptr;
+  void* new_first = nullptr;
+  void* new_second = nullptr;
+  void* direction = nullptr;  // Optional.
+};
+
+// For the moments' start at zero.
+struct AdamCorrectionBody {
+  PF_HOST_DEVICE void operator()(int64_t /*only*/) const {
+    const double steps = static_cast<double>(*at.count) + 1;
+    *at.correction = std::sqrt(1 - std::pow(at.beta2, steps)) /
+                     (1 - std::pow(at.beta1, steps));
+  }
+
+  AdamStep at;
+};
+
+template <typename T>
+struct AdamBody {
+  PF_HOST_DEVICE void operator()(int64_t i) const {
+    using V = Accumulator<T>;
+    const auto read = [&](const void* array) {
+      return static_cast<V>(static_cast<const T*>(array)[i]);
+    };
+    const V gradient = read(at.gradient);
+    const V first = V(at.beta1) * read(at.first) + V(1 - at.beta1) * gradient;
+    const V second =
+        V(at.beta2) * read(at.second) + V(1 - at.beta2) * gradient * gradient;
+    const V direction =
+        V(*at.correction) * first / (std::sqrt(second) + V(at.epsilon));
+    const V parameter = read(at.parameter) + at.rate.Get<V>(0) * direction;
+    static_cast<T*>(at.new_parameter)[i] = static_cast<T>(parameter);
+    static_cast<T*>(at.new_first)[i] = static_cast<T>(first);
+    static_cast<T*>(at.new_second)[i] = static_cast<T>(second);
+    if (at.direction != nullptr)
+      static_cast<T*>(at.direction)[i] = static_cast<T>(direction);
+  }
+
+  AdamStep at;
+};
+
+struct AdamJob {
+  template <typename Backend>
+  Status Run(const Backend& backend) const {
+    PF_RETURN_IF_ERROR(backend.ForEach(1, AdamCorrectionBody{step}));
+    return type == DataType::kFloat64
+               ? backend.ForEach(size, AdamBody<double>{step})
+               : backend.ForEach(size, AdamBody<float>{step});
+  }
+
+  DataType type;
+  int64_t size;
+  AdamStep step;
 };
 
 }  // namespace portafilter

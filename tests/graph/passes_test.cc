@@ -297,7 +297,7 @@ TEST(FuseTest, LeavesWhatIsOnlyLikeAnActivation) {
        "Conv Clip:relu"},
       {Op("Relu", "A", "B") + Scale("B", "Y", 1.00001), "Conv Scale:relu"},
       {silu + Op("Tanh", "S", "T") + both, "Conv Sigmoid Mul Tanh"},
-      {silu + Op("Tanh", "A", "T") + both, "Conv Sigmoid Mul Tanh"},
+      {silu + Op("Tanh", "A", "T") + both, "Conv Swish Tanh"},
       {silu + "external_output: ['Y', 'S']", "Conv Sigmoid Mul"}};
   for (const auto& [rest, left] : cases) EXPECT_EQ(Fused(rest), left) << rest;
 }

@@ -10,7 +10,7 @@ expect() {
 }
 
 declared=$(grep -v '^ *//' "$header" | grep -oE '\bpf_[a-z_]+\(' |
-  sed -E 's/\($/@@PORTAFILTER_1/; /^pf_(profile_.*|session_(run_into|save))@/s/$/.1/' | sort)
+  sed -E 's/\($/@@PORTAFILTER_1/; /^pf_(profile_.*|net_create_training|session_(run_into|save.*))@/s/$/.1/' | sort)
 exported=$(nm -D --defined-only --extern-only "$library" | awk '$2 != "A" { print $3 }' | sort)
 expect exports "$declared" "$exported"
 

@@ -126,19 +126,19 @@ TEST_F(UserFilesTest, APipedTraceHoldsNothingElse) {
 TEST_F(UserFilesTest, OneMessageListsEveryMissingOperator) {
   files_.Write("init", "op { type: 'NoFill' output: 'W' }");
   files_.Write("net", R"(
-      op { type: "If" arg { name: "then_net" n { op { type: "Sub" }
+      op { type: "If" arg { name: "then_net" n { op { type: "Scan" }
           op { type: "Do" arg { name: "all" nets { op { type: "Deep" } } } } } } }
-      op { type: "Sub" })");
+      op { type: "Scan" })");
   EXPECT_EQ(Portafilter("run --net net --init_net init").err,
             "portafilter: net: unknown operator type 'If'; "
-            "unknown operator type 'Sub'; unknown operator type 'Do'; "
+            "unknown operator type 'Scan'; unknown operator type 'Do'; "
             "unknown operator type 'Deep'; "
             "init: unknown operator type 'NoFill'\n");
 }
 
 TEST_F(UserFilesTest, HintsAtASlipButNeverAtAnotherOperator) {
-  for (const char* type : {"Sub", "SubGradient", "And", "Elu", "EluGradient",
-                           "Selu", "Tan", "MinPool", "ResizeNearest3D"}) {
+  for (const char* type : {"SubGradient", "Celu", "EluGradient", "Sinh", "Acos",
+                           "Tan", "MinPool", "ResizeNearest3D"}) {
     EXPECT_EQ(Portafilter(StrCat("ops ", type)).err,
               StrCat("portafilter: unknown operator type '", type, "'\n"));
   }

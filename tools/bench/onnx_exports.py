@@ -113,7 +113,7 @@ EXPORTS = {
     "alexnet": torchvision("alexnet", *BATCHES),
     "squeezenet1_1": torchvision("squeezenet1_1"),
     "googlenet": torchvision("googlenet", init_weights=False, aux_logits=False),
-    "densenet121": torchvision("densenet121"),
+    "densenet121": torchvision("densenet121", *BATCHES),
     "shufflenet_v2_x0_5": torchvision("shufflenet_v2_x0_5"),
     "lraspp": torchvision("lraspp_mobilenet_v3_large", weights_backbone=None),
     "r3d_18": torchvision("r3d_18", (2, 3, 8, 32, 32), (1, 3, 4, 48, 32)),

@@ -197,12 +197,4 @@ StatusOr<Model> ImportOnnx(std::string_view contents, const std::string& path) {
   return onnx::Import(proto, path);
 }
 
-std::vector<std::string> OnnxOperatorTypes() {
-  std::vector<std::string> types;
-  for (const auto& [type, convert] : onnx::AllConverters()) {
-    types.push_back(type);
-  }
-  return types;
-}
-
 }  // namespace portafilter

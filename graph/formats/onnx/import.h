@@ -5,7 +5,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/status.h"
 #include "graph/formats/model.h"
@@ -18,9 +17,6 @@ bool IsOnnx(std::string_view contents);
 // `path` is as for ParseModel. The net declares its inputs. What it cannot
 // honour is an Unsupported error.
 StatusOr<Model> ImportOnnx(std::string_view contents, const std::string& path);
-
-// The ONNX operators that it knows, sorted.
-std::vector<std::string> OnnxOperatorTypes();
 
 }  // namespace portafilter
 

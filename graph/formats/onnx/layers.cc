@@ -93,13 +93,36 @@ void ConvertGemm(NodeConverter& node) {
   }
 }
 
+// By the batch's own moments, which is how PyTorch standardizes a filter. That
+// is an instance norm of one sample that holds the whole batch.
+void EmitTrainingBatchNorm(NodeConverter& node) {
+  const auto reshaped = [&](const std::string& blob, const Shape& sizes) {
+    return node.Compute("Reshape", {blob, node.Constant(sizes)});
+  };
+  const auto swapped = [&](const std::string& blob) {
+    std::string result = node.Compute("Transpose", {blob});
+    node.Last().SetInts("axes", {0, 2, 1, 3});
+    return result;
+  };
+  // Only the running statistics depend on these, and those outputs are refused.
+  node.Input(3);
+  node.Input(4);
+  const std::string rows = reshaped(node.Input(0), {0, 0, -1});
+  const std::string sample =
+      swapped(node.Compute("ExpandDims", {rows, node.Constant(Shape{0})}));
+  const std::string normal =
+      node.Compute("InstanceNorm", {sample, node.Input(1), node.Input(2)});
+  node.Forward("epsilon");
+  node.Emit("Reshape",
+            {swapped(normal), node.Compute("Shape", {node.Input(0)})});
+}
+
 void ConvertBatchNorm(NodeConverter& node) {
-  node.Require("training_mode", 0);
   node.Require("spatial", 1);
   node.Ignore("momentum");
-  if (node.num_outputs() > 1) {
-    node.Fail(Unsupported("training mode is not supported"));
-  }
+  // Older opsets have no such attribute.
+  if (node.Int("training_mode", 0) != 0 || node.num_outputs() > 1)
+    return EmitTrainingBatchNorm(node);
   node.Emit("SpatialBN", node.Inputs()).SetInt("is_test", 1);
   node.Forward("epsilon");
 }

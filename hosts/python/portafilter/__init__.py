@@ -6,6 +6,7 @@
 from portafilter._builder import NetBuilder
 from portafilter._capi import Error, version
 from portafilter._net import Net
+from portafilter._optimizers import Adam, Sgd
 from portafilter._process import (
     release_caches,
     set_log_verbosity,
@@ -18,10 +19,12 @@ from portafilter._tensor import Tensor
 __version__ = version()
 
 __all__ = [
+    "Adam",
     "Error",
     "Net",
     "NetBuilder",
     "Profile",
+    "Sgd",
     "Tensor",
     "release_caches",
     "set_log_verbosity",

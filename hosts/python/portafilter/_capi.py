@@ -119,6 +119,27 @@ class NetInfo(c.Structure):
     )
 
 
+SGD, ADAM = 1, 2
+SAFETENSORS, INIT_NET = 0, 1
+
+
+class TrainingOptions(c.Structure):
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("loss", c.c_char_p),
+        ("parameters", c.POINTER(c.c_char_p)),
+        ("parameter_count", c.c_size_t),
+        ("optimizer", c.c_int32),
+        ("learning_rate", c.c_float),
+        ("weight_decay", c.c_float),
+        ("momentum", c.c_float),
+        ("nesterov", c.c_int32),
+        ("beta1", c.c_float),
+        ("beta2", c.c_float),
+        ("epsilon", c.c_float),
+    )
+
+
 class OperatorTime(c.Structure):
     _fields_ = (
         ("type", c.c_char_p),
@@ -179,6 +200,7 @@ def _load() -> c.CDLL:
         "buffer_tensor": (c.POINTER(View), pointer),
         "schema_find": (error, pointer, text, pointer),
         "net_create": (error, pointer, Bytes, pointer, Device, pointer, pointer),
+        "net_create_training": (error, pointer, pointer, pointer, pointer),
         "net_destroy": (None, pointer),
         "net_describe": (c.POINTER(NetInfo), pointer),
         "session_create": (error, pointer, pointer),
@@ -187,6 +209,7 @@ def _load() -> c.CDLL:
         "session_run_into": (error, pointer, pointer, size, pointer, size, pointer),
         "session_output": (error, pointer, text, c.POINTER(View)),
         "session_save": (error, pointer, text, text, pointer),
+        "session_save_weights": (error, pointer, text, c.c_int32, pointer),
         "profile_create": (error, pointer, c.POINTER(NamedView), size, pointer),
         "profile_destroy": (None, pointer),
     }
@@ -201,11 +224,13 @@ library = _load()
 class Handle:
     """What pf_KIND_create makes from `arguments`, for as long as this lives."""
 
-    def __init__(self, kind: str, *arguments: object) -> None:
+    def __init__(self, kind: str, *arguments: object, variant: str = "") -> None:
         self._as_parameter_ = c.c_void_p()
         destroy = getattr(library, f"pf_{kind}_destroy")
         self._destroy = functools.partial(destroy, self._as_parameter_)
-        getattr(library, f"pf_{kind}_create")(*arguments, c.byref(self._as_parameter_))
+        getattr(library, f"pf_{kind}_create{variant}")(
+            *arguments, c.byref(self._as_parameter_)
+        )
 
     # Not a method: Ctrl-C could land in its Python code, and would then be dropped.
     _destroy: Any = type(None)

@@ -3,12 +3,13 @@
 import ctypes as c
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from portafilter import _capi, _dlpack, _process
 from portafilter._capi import library, runtime
+from portafilter._optimizers import Adam, Sgd, options_for
 from portafilter._profile import Profile, read_profile
 from portafilter._tensor import Tensor, borrow, to_numpy
 
@@ -209,6 +210,57 @@ class Net:
         session = self._session()
         with session.lock:
             library.pf_session_save(session.handle, *paths, None)
+
+    def save_weights(self, path: str | os.PathLike[str]) -> None:
+        """Writes the present weights as safetensors."""
+        self._save_weights(path, _capi.SAFETENSORS)
+
+    def save_init_net(self, path: str | os.PathLike[str]) -> None:
+        """Writes the present weights as a Caffe2 init net."""
+        self._save_weights(path, _capi.INIT_NET)
+
+    def gradient(self, loss: str, parameters: Sequence[str] | None = None) -> Self:
+        """A net whose outputs are `loss`, and each parameter's gradient as NAME_grad.
+
+        By default, the parameters are the constant float weights that have an axis.
+        """
+        return self._differentiated(loss, parameters, _capi.TrainingOptions())
+
+    def training(
+        self, loss: str, optimizer: Sgd | Adam, parameters: Sequence[str] | None = None
+    ) -> Self:
+        """A net whose `run` takes one step, and returns `loss` as it was before.
+
+        It starts from copies of this net's weights. A run may give another rate, as
+        the float32 input `learning_rate`. The parameters are as for `gradient`.
+        """
+        return self._differentiated(loss, parameters, options_for(optimizer))
+
+    def _differentiated(
+        self,
+        loss: str,
+        parameters: Sequence[str] | None,
+        options: _capi.TrainingOptions,
+    ) -> Self:
+        if isinstance(parameters, str) or (parameters is not None and not parameters):
+            raise ValueError(f"parameters is {parameters!r}; expected a list of names")
+        names = [_capi.encode(name) for name in parameters or ()]
+        options.struct_size, options.loss = c.sizeof(options), _capi.encode(loss)
+        options.parameters = (c.c_char_p * len(names))(*names)
+        options.parameter_count = len(names)
+        session = self._session()
+        with session.lock:
+            handle = _capi.Handle(
+                "net", session.handle, c.byref(options), None, variant="_training"
+            )
+        return type(self)(handle, self._device)
+
+    def _save_weights(self, path: str | os.PathLike[str], form: int) -> None:
+        session = self._session()
+        with session.lock:
+            library.pf_session_save_weights(
+                session.handle, _capi.encode(os.fspath(path)), form, None
+            )
 
     def _by_name(
         self, inputs: Mapping[str, Any] | None, named: Mapping[str, Any]

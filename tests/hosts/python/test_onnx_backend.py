@@ -22,7 +22,7 @@ LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.
 EXCLUSIONS = {
     "types": r"the type (uint32|uint64|string|with ONNX's number \d+) is not supported",
     "containers": r"a type other than a tensor",
-    "training": r"'training_mode'|training mode",
+    "training": r"'training_mode'|BatchNormalization.*output 2",
     "indices": r"MaxPool.*output 2",
     "opset": r"has opset [1-6];",
 }

@@ -62,6 +62,11 @@ def excite(x, a, squeeze, b):
     return b(y * torch.sigmoid(squeeze(y.mean((2, 3), keepdim=True))))
 
 
+def standardized(x, layer):
+    rows = F.batch_norm(layer.weight.reshape(1, 16, -1), None, None, training=True)
+    return F.conv2d(x, rows.reshape_as(layer.weight), padding=1)
+
+
 def shuffle(x):
     n, c, h, w = x.shape
     return x.view(n, 2, c // 2, h, w).transpose(1, 2).reshape(n, c, h, w)
@@ -109,6 +114,7 @@ BLOCKS = {
         ),
         {"LayerNorm", "FC", "Gelu", "Add", "Transpose"},
     ),
+    "standardized": (lambda: Block(standardized, conv()), set()),
     "excite": (lambda: Block(excite, conv(), conv(1), conv(1)), None),
     "attention": (lambda: Block(attention, nn.Linear(16, 48)), None),
     "shuffle": (lambda: between(shuffle), None),
@@ -153,7 +159,7 @@ def export(model, dynamo, path):
     symbolic = {"dynamic_axes": {"x": [0, 2, 3]}, "opset_version": 13}
     if dynamo:
         symbolic = {"dynamic_shapes": [dict.fromkeys((0, 2, 3), torch.export.Dim.AUTO)]}
-    elif isinstance(model.layers[0], nn.Linear):
+    elif model.function in (attention, standardized):
         symbolic["opset_version"] = 14
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -105,7 +105,7 @@ TEST_P(LayoutTest, CastsBetweenFloatTypes) {
       EXPECT_EQ(net.Fetch("Y"), net.Fetch("Y_grad"));
       EXPECT_EQ(net.workspace().GetOrCreate("X_grad").type(), from);
       EXPECT_EQ(net.Fetch("X_grad"), net.Fetch("Y"));
-      EXPECT_ERROR(net.Run(Op("Cast", "X", "Y", "to=2")), "'to' is '2'");
+      EXPECT_ERROR(net.Run(Op("Cast", "X", "Y", "to=4")), "'to' is '4'");
     }
   }
 }

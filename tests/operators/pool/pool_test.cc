@@ -203,7 +203,7 @@ TEST_P(PoolTest, RefusesBadInput) {
   EXPECT_ERROR(pool("X", ""), "kernel size is missing");
   EXPECT_ERROR(pool("X", "kernel=3"), "kernel spans 3");
   EXPECT_ERROR(pool("X", "kernel=2 pad=2"), "below the kernel");
-  EXPECT_ERROR(pool("X", "kernel=1 dilation=2"), "'dilation' is 2");
+  EXPECT_ERROR(pool("X", "global_pooling=1 dilation=2"), "'dilation' is 2");
   EXPECT_ERROR(pool("X", "kernels=[2]"), "needs rank 3");
   EXPECT_ERROR(pool("X", "kernel=1 stride=2 legacy_pad=3"), "holds no input");
   EXPECT_ERROR(pool("X", "global_pooling=1 strides=[1:2]"), "'strides' is 2");
