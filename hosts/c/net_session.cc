@@ -13,8 +13,10 @@ namespace portafilter {
 namespace {
 
 // A CUDA graph needs its inputs at one address. Up to this size, copying one
-// there takes less time than a few launches do.
-constexpr size_t kMostBytesToCopyForReplay = 16 << 20;
+// there takes less time than the graph saves on its launches.
+size_t MostBytesToCopyForReplay(const Graph& graph) {
+  return std::max<size_t>(graph.nodes().size() / 2, 16) << 20;
+}
 
 Status Unknown(std::string_view kind, std::string_view name,
                const std::vector<std::string>& known) {
@@ -103,7 +105,8 @@ StatusOr<bool> NetSession::StageIfNeeded(const std::string& name,
   // The session copies what the net writes or returns.
   if (is_usable && InputNamed(name)->IsVisible()) return true;
   if (is_usable &&
-      (!run.may_replay || view.end - view.begin > kMostBytesToCopyForReplay)) {
+      (!run.may_replay ||
+       view.end - view.begin > MostBytesToCopyForReplay(net.graph()))) {
     return false;
   }
   Tensor& staged = staging_[name];

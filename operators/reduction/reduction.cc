@@ -186,7 +186,7 @@ Status RegisterReductions(Registry& registry) {
                    "1 takes the last of equal values, not the first.", 0}}},
         kind));
   }
-  return OkStatus();
+  return RegisterRunningSum(registry);
 }
 
 }  // namespace portafilter

@@ -9,6 +9,9 @@ namespace portafilter {
 
 Status RegisterReductions(Registry& registry);
 
+// CumSum, which is among them.
+Status RegisterRunningSum(Registry& registry);
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_OPERATORS_REDUCTION_REDUCTION_H_

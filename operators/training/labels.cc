@@ -4,8 +4,8 @@
 
 namespace portafilter {
 
-Status CheckCount(std::string_view port, const TensorSpec& spec,
-                  int64_t count) {
+Status CheckElementCount(std::string_view port, const TensorSpec& spec,
+                         int64_t count) {
   if (NumElements(spec.shape) == count) return OkStatus();
   return InvalidArgument(port, " has shape ", ShapeToString(spec.shape),
                          "; expected an element count of ", count);
@@ -15,7 +15,7 @@ Status CheckLabelSpec(const TensorSpec& labels, int64_t rows) {
   if (labels.type != DataType::kInt32) {
     return InvalidArgument("labels is ", labels.type, "; expected int32");
   }
-  return CheckCount("labels", labels, rows);
+  return CheckElementCount("labels", labels, rows);
 }
 
 Status CheckLabels(const Context& context, const Tensor& labels,

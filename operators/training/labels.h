@@ -10,7 +10,8 @@
 
 namespace portafilter {
 
-Status CheckCount(std::string_view port, const TensorSpec& spec, int64_t count);
+Status CheckElementCount(std::string_view port, const TensorSpec& spec,
+                         int64_t count);
 
 Status CheckLabelSpec(const TensorSpec& labels, int64_t rows);
 

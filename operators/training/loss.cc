@@ -56,7 +56,8 @@ StatusOr<TensorSpecs> InferLoss(const Arguments& /*args*/,
   PF_RETURN_IF_ERROR(CheckLabelSpec(inputs[1], logits.shape[0]));
   if (inputs.size() % 2 == 1) {
     PF_RETURN_IF_ERROR(CheckParameterType("weights", inputs[2], logits.type));
-    PF_RETURN_IF_ERROR(CheckCount("weights", inputs[2], logits.shape[0]));
+    PF_RETURN_IF_ERROR(
+        CheckElementCount("weights", inputs[2], logits.shape[0]));
   }
   return TensorSpecs{logits, {logits.type, {}}};
 }
@@ -68,7 +69,7 @@ StatusOr<TensorSpecs> InferLossGradient(const Arguments& args,
   PF_RETURN_IF_ERROR(CheckOneType({inputs[0], softmax}));
   PF_RETURN_IF_ERROR(CheckShapeIs("softmax", softmax, inputs[0].shape));
   PF_RETURN_IF_ERROR(CheckParameterType("dLoss", inputs.back(), softmax.type));
-  PF_RETURN_IF_ERROR(CheckCount("dLoss", inputs.back(), 1));
+  PF_RETURN_IF_ERROR(CheckElementCount("dLoss", inputs.back(), 1));
   return TensorSpecs{inputs[0]};
 }
 

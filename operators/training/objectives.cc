@@ -105,7 +105,7 @@ Status AddLoss(Registry& registry, Schema loss, int count,
     const char* port = "the result's gradient";
     PF_RETURN_IF_ERROR(CheckParameterType(port, inputs.back(), inputs[0].type));
     PF_RETURN_IF_ERROR(
-        CheckCount(port, inputs.back(), NumElements(results[0].shape)));
+        CheckElementCount(port, inputs.back(), NumElements(results[0].shape)));
     return TensorSpecs(inputs.begin(), inputs.begin() + count);
   };
   loss.gradient = [count, type = gradient.type](GradientBuilder& builder) {

@@ -138,7 +138,7 @@ Schema LearningRateSchema() {
 Status CheckStepCount(const TensorSpec& spec) {
   if (spec.type != DataType::kInt64)
     return InvalidArgument("iter is ", spec.type, "; expected int64");
-  return CheckCount("iter", spec, 1);
+  return CheckElementCount("iter", spec, 1);
 }
 
 Status RegisterSchedules(Registry& registry) {

@@ -159,6 +159,7 @@ Converters MathConverters() {
       {"Cast", ConvertCast},
       {"CastLike", ConvertCastLike},
       {"Clip", ConvertClip},
+      {"CumSum", SameAs("CumSum", {"exclusive", "reverse"})},
       {"Elu", SameAs("Elu", {"alpha"})},
       {"Equal", SameAs("EQ")},
       {"Gelu", ConvertGelu},

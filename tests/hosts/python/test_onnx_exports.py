@@ -117,13 +117,14 @@ BLOCKS = {
     "standardized": (lambda: Block(standardized, conv()), set()),
     "excite": (lambda: Block(excite, conv(), conv(1), conv(1)), None),
     "attention": (lambda: Block(attention, nn.Linear(16, 48)), None),
+    "cumsum": (lambda: between(lambda x: x.cumsum(1).cumsum(2) / 9), None),
     "shuffle": (lambda: between(shuffle), None),
     "pixel_shuffle": (
         lambda: between(lambda x: F.pixel_unshuffle(F.pixel_shuffle(x, 2).relu(), 2)),
         None,
     ),
     "slices": (
-        lambda: between(lambda x: x[:, :, 1:-1:2].flip(3)[..., 2:]),
+        lambda: Block(lambda x, a: a(x)[:, :, 1:-1:2].flip(3)[..., 2:], conv()),
         None,
     ),
     "scaled_by_size": (lambda: between(lambda x: x / x.shape[2] + x.shape[0]), None),

@@ -28,6 +28,7 @@ NODES = {
     "space": ("SpaceToDepth", [X[:, :, :66]], {"blocksize": 3}),
     "nearest": ("Resize", [X, None, np.float32([1, 1, 2.5, 0.5])], {}),
     "linear": ("Resize", [X, None, np.float32([1, 1, 2, 4])], {"mode": "linear"}),
+    "cumsum": ("CumSum", [X, np.int64(-2)], {"reverse": 1, "exclusive": 1}),
     "argmax": ("ArgMax", [X], {"axis": 2, "select_last_index": 1}),
     "product": ("MatMul", [X, integers(20, 45, 130, seed=1)], {}),
     "gemm": ("Gemm", [X[0, 0], X[1, 0], X[2, 0, 0]], {"transA": 1, "alpha": 2.0}),

@@ -19,12 +19,12 @@ IS_SIMULATING = os.environ.get("PORTAFILTER_SIMULATING") == "1"
 WEIGHTS = {f"w{i}": integers(4, 4, 3, 3, seed=i) for i in range(3)}
 SAME = "<pads = [1, 1, 1, 1]>"
 
-# CumSum and Trilu are the CPU's. The last sum reads around both.
+# Shrink and Trilu are the CPU's. The last sum reads around both.
 ALTERNATING = model_of(
     f"""g (float[n, 4, h, w] x) => (float[n, 4, h, w] y, int64[4] sizes) {{
       a = Conv {SAME} (x, w0)
       b = Clip (a, low, high)
-      c = CumSum (b, axis)
+      c = Shrink <lambd = 1.0, bias = 1.0> (b)
       d = Conv {SAME} (c, w1)
       e = Clip (d, low, high)
       f = Trilu (e)
@@ -33,7 +33,6 @@ ALTERNATING = model_of(
       y = Sum (g, b, c)
     }}""",
     **WEIGHTS,
-    axis=np.int64(1),
     low=np.float32(-3),
     high=np.float32(3),
 ).SerializeToString()
@@ -103,7 +102,7 @@ def test_nodes_alternate_and_shapes_change(device, tmp_path):
     for seed, shape in enumerate([(2, 4, 9, 8), (1, 4, 150, 130), (0, 4, 3, 3)] * 3):
         check(session, ALTERNATING, integers(*shape, seed=seed))
     copies = {} if device == "cpu" else {"MemcpyToHost": 2, "MemcpyFromHost": 2}
-    assert nodes_run(session) == {"ours": 3, "CumSum": 1, "Trilu": 1} | copies
+    assert nodes_run(session) == {"ours": 3, "Shrink": 1, "Trilu": 1} | copies
 
 
 def test_concurrent_runs(device):

@@ -277,10 +277,10 @@ def test_a_cache_that_is_compared_with_text_breaks_no_graph(device, problems):
 
 
 @pytest.mark.parametrize("inductor", [True], indirect=True)
-def test_what_is_no_plain_operator_survives_the_rewriting(monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "capture_scalar_outputs", True)
-    monkeypatch.setattr(torch._dynamo.config, "capture_dynamic_output_shape_ops", True)
-
+@torch._dynamo.config.patch(
+    capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True
+)
+def test_what_is_no_plain_operator_survives_the_rewriting():
     def function(m, x):
         y = m.a(x * torch.tensor([1.0, 2.0] * 4, dtype=x.dtype)[:, None, None])
         y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (y,))

@@ -27,6 +27,7 @@ _ALSO_RECORDABLE = {
     aten._scaled_dot_product_cudnn_attention,
     aten._scaled_dot_product_efficient_attention,
     aten._scaled_dot_product_flash_attention,
+    aten._weight_norm_interface,
 }
 
 
