@@ -8,6 +8,7 @@
 #include "operators/fc/fc.h"
 #include "operators/fill/fill.h"
 #include "operators/fill/random_fill.h"
+#include "operators/fused_norm/fused_norm.h"
 #include "operators/indexing/indexing.h"
 #include "operators/layout/cast.h"
 #include "operators/layout/interpolation.h"
@@ -35,6 +36,7 @@ Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterDropout(registry));
   PF_RETURN_IF_ERROR(RegisterFc(registry));
   PF_RETURN_IF_ERROR(RegisterFills(registry));
+  PF_RETURN_IF_ERROR(RegisterFusedNorm(registry));
   PF_RETURN_IF_ERROR(RegisterGates(registry));
   PF_RETURN_IF_ERROR(RegisterGroupNorms(registry));
   PF_RETURN_IF_ERROR(RegisterInterpolation(registry));

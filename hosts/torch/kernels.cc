@@ -1,5 +1,6 @@
-// Registers the kernels with PyTorch's dispatcher, under two pairs of names.
-// portafilter/torch/_ops.py defines our pair, and says what the other is for.
+// Registers the kernels with PyTorch's dispatcher. portafilter/torch/_ops.py
+// and _norm.py define the operators, and say why some have ATen's names.
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "hosts/torch/cached_cast.h"
 #include "hosts/torch/convolution.h"
 #include "hosts/torch/memory_format.h"
+#include "hosts/torch/norm.h"
 #include "hosts/torch/runtime.h"
 
 namespace portafilter::torch {
@@ -86,6 +88,57 @@ void Backward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
   give(bias, weight ? 1 : 0);
 }
 
+// The tensors are those before the settings, and the absent ones are null.
+std::vector<Operand> RunNorm(Stack& stack, std::span<OwnedTensor> tensors,
+                             NormPart part) {
+  const size_t residual = part == NormPart::kGradient ? 4 : 3;
+  NormCall call = {.groups = stack.TakeInt(),
+                   .epsilon = stack.TakeDouble(),
+                   .activation = stack.TakeString(),
+                   .alpha = stack.TakeDouble(),
+                   .part = part,
+                   .has_residual = tensors[residual] != nullptr};
+  std::vector<Operand> inputs;
+  inputs.reserve(tensors.size());
+  for (OwnedTensor& tensor : tensors) {
+    // The third is the bias or the statistics.
+    const bool is_image = inputs.size() != 2;
+    if (!tensor) continue;
+    inputs.push_back(Operand(std::move(tensor), is_image).Dense(is_image));
+  }
+  return Normalize(std::move(call), inputs);
+}
+
+void NormForward(StackValue* values, uint64_t /*inputs*/,
+                 uint64_t /*outputs*/) {
+  Stack stack(values);
+  OwnedTensor tensors[] = {stack.TakeTensor(), stack.TakeTensor(),
+                           stack.TakeTensor(), stack.TakeOptionalTensor()};
+  std::vector<Operand> results = RunNorm(stack, tensors, NormPart::kForward);
+  for (const int i : {0, 1}) stack.Give(std::move(results[i]).Release());
+}
+
+void NormStatistics(StackValue* values, uint64_t /*inputs*/,
+                    uint64_t /*outputs*/) {
+  Stack stack(values);
+  OwnedTensor tensors[] = {stack.TakeTensor(), stack.TakeTensor(),
+                           stack.TakeTensor(), nullptr};
+  stack.Give(
+      std::move(RunNorm(stack, tensors, NormPart::kStatistics)[0]).Release());
+}
+
+void NormBackward(StackValue* values, uint64_t /*inputs*/,
+                  uint64_t /*outputs*/) {
+  Stack stack(values);
+  OwnedTensor tensors[] = {
+      stack.TakeTensor(),         stack.TakeTensor(),
+      stack.TakeTensor(),         stack.TakeTensor(),
+      stack.TakeOptionalTensor(), stack.TakeOptionalTensor()};
+  std::vector<Operand> results = RunNorm(stack, tensors, NormPart::kGradient);
+  for (const int i : {0, 1, 2}) stack.Give(std::move(results[i]).Release());
+  stack.Give(results.size() > 4 ? std::move(results[4]).Release() : nullptr);
+}
+
 void Cast(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
   Stack stack(values);
   const OwnedTensor tensor = stack.TakeTensor();
@@ -93,17 +146,12 @@ void Cast(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
 }
 
 // The libraries are never deleted, as that would undo the registration.
-template <bool kIsAten>
-void RegisterPair(const char* space, const char* forward,
-                  const char* backward) {
+void RegisterKernel(const char* space, const char* name, Kernel kernel) {
   for (const char* backend : {"CPU", "CUDA"}) {
     LibraryObject* library = nullptr;
     PF_TORCH(aoti_torch_library_init_impl, space, backend, __FILE__, __LINE__,
              &library);
-    PF_TORCH(torch_library_impl, library, forward, Forward<kIsAten>,
-             kAbiVersion);
-    PF_TORCH(torch_library_impl, library, backward, Backward<kIsAten>,
-             kAbiVersion);
+    PF_TORCH(torch_library_impl, library, name, kernel, kAbiVersion);
   }
 }
 
@@ -117,9 +165,13 @@ void RegisterCast() {
 
 Status Register(bool with_cuda) {
   PF_RETURN_IF_ERROR(BindStableAbi(with_cuda));
-  RegisterPair<false>("portafilter", "convolution", "convolution_backward");
-  RegisterPair<true>("aten", "convolution_overrideable",
-                     "convolution_backward_overrideable");
+  RegisterKernel("portafilter", "convolution", Forward<false>);
+  RegisterKernel("portafilter", "convolution_backward", Backward<false>);
+  RegisterKernel("aten", "convolution_overrideable", Forward<true>);
+  RegisterKernel("aten", "convolution_backward_overrideable", Backward<true>);
+  RegisterKernel("portafilter", "norm", NormForward);
+  RegisterKernel("portafilter", "norm_statistics", NormStatistics);
+  RegisterKernel("portafilter", "norm_backward", NormBackward);
   // Python warns if the kernel is missing.
   if (BindCachedCast().ok()) RegisterCast();
   return OkStatus();

@@ -15,6 +15,13 @@ pf_dtype DtypeOf(int32_t dtype) {
       "expected a tensor of float32, bfloat16, float16 or float64");
 }
 
+int32_t TorchDtypeOf(pf_dtype dtype) {
+  if (dtype.bits == 32) return Abi().aoti_torch_dtype_float32();
+  if (dtype.bits == 64) return Abi().aoti_torch_dtype_float64();
+  return dtype.code == PF_BFLOAT ? Abi().aoti_torch_dtype_bfloat16()
+                                 : Abi().aoti_torch_dtype_float16();
+}
+
 pf_device DeviceOf(int32_t type, int32_t index) {
   if (type == Abi().aoti_torch_device_type_cuda()) return {PF_CUDA, index};
   if (type == Abi().aoti_torch_device_type_cpu()) return {PF_CPU, 0};
@@ -32,6 +39,7 @@ int TorchAxis(int axis, int ndim, bool channels_last) {
 Operand::Operand(OwnedTensor tensor, bool channels_last)
     : tensor_(std::move(tensor)) {
   TensorObject* object = tensor_.get();
+  int32_t dtype = 0;
   int64_t ndim = 0;
   int64_t* shape = nullptr;
   int64_t* strides = nullptr;
@@ -40,7 +48,7 @@ Operand::Operand(OwnedTensor tensor, bool channels_last)
   PF_TORCH(aoti_torch_get_sizes, object, &shape);
   PF_TORCH(aoti_torch_get_strides, object, &strides);
   PF_TORCH(torch_get_const_data_ptr, object, &data);
-  PF_TORCH(aoti_torch_get_dtype, object, &torch_dtype_);
+  PF_TORCH(aoti_torch_get_dtype, object, &dtype);
   PF_TORCH(aoti_torch_get_device_type, object, &torch_device_type_);
   PF_TORCH(aoti_torch_get_device_index, object, &torch_device_index_);
   if (ndim > kMaxAxes) {
@@ -50,7 +58,7 @@ Operand::Operand(OwnedTensor tensor, bool channels_last)
   view_ = {.data = const_cast<void*>(data),
            .device = DeviceOf(torch_device_type_, torch_device_index_),
            .ndim = static_cast<int32_t>(ndim),
-           .dtype = DtypeOf(torch_dtype_)};
+           .dtype = DtypeOf(dtype)};
   for (int axis = 0; axis < ndim; ++axis) {
     shape_[axis] = shape[TorchAxis(axis, view_.ndim, channels_last)];
     strides_[axis] = strides[TorchAxis(axis, view_.ndim, channels_last)];
@@ -68,9 +76,9 @@ Operand Operand::Empty(const pf_spec& spec, const Operand& like,
     size *= std::max<int64_t>(spec.shape[axis], 1);
   }
   TensorObject* made = nullptr;
-  if (Abi().aoti_torch_empty_strided(spec.ndim, shape.data(), strides.data(),
-                                     like.torch_dtype_, like.torch_device_type_,
-                                     like.torch_device_index_, &made) != 0) {
+  if (Abi().aoti_torch_empty_strided(
+          spec.ndim, shape.data(), strides.data(), TorchDtypeOf(spec.dtype),
+          like.torch_device_type_, like.torch_device_index_, &made) != 0) {
     throw OutOfMemoryError(like.view_.device.device_type == PF_CUDA,
                            StrCat("PyTorch cannot allocate a tensor of ",
                                   FormatBytes(size * spec.dtype.bits / 8)));

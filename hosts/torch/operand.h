@@ -19,7 +19,7 @@ class Operand {
  public:
   Operand(OwnedTensor tensor, bool channels_last);
 
-  // A new tensor whose view is dense, with the type and device of `like`.
+  // A new tensor whose view is dense, on the device of `like`.
   static Operand Empty(const pf_spec& spec, const Operand& like,
                        bool channels_last);
 
@@ -37,7 +37,6 @@ class Operand {
   using Axes = std::array<int64_t, kMaxAxes>;
 
   OwnedTensor tensor_;
-  int32_t torch_dtype_ = 0;
   int32_t torch_device_type_ = 0;
   int32_t torch_device_index_ = 0;
   pf_tensor view_ = {};

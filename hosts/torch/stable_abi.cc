@@ -64,6 +64,14 @@ std::vector<bool> Stack::TakeBools() {
   return values;
 }
 
+std::string Stack::TakeString() {
+  const std::unique_ptr<StringObject, int32_t (*)(StringObject*)> text(
+      reinterpret_cast<StringObject*>(*arguments_++), abi.torch_delete_string);
+  const char* characters = nullptr;
+  PF_TORCH(torch_string_c_str, text.get(), &characters);
+  return characters;
+}
+
 void Stack::Give(OwnedTensor tensor) {
   TensorObject* object = tensor.release();
   if (object == nullptr) PF_TORCH(aoti_torch_new_uninitialized_tensor, &object);

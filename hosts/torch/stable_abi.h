@@ -3,6 +3,7 @@
 #ifndef PORTAFILTER_HOSTS_TORCH_STABLE_ABI_H_
 #define PORTAFILTER_HOSTS_TORCH_STABLE_ABI_H_
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -18,6 +19,7 @@ inline constexpr uint64_t kAbiVersion = uint64_t{2} << 56 | uint64_t{10} << 48;
 
 struct TensorObject;
 struct ListObject;
+struct StringObject;
 struct LibraryObject;
 struct GuardObject;
 
@@ -35,6 +37,8 @@ using Kernel = void (*)(StackValue* stack, uint64_t inputs, uint64_t outputs);
   X(torch_list_size, ListObject*, size_t*)                               \
   X(torch_list_get_item, ListObject*, size_t, StackValue*)               \
   X(torch_delete_list, ListObject*)                                      \
+  X(torch_string_c_str, StringObject*, const char**)                     \
+  X(torch_delete_string, StringObject*)                                  \
   X(aoti_torch_delete_tensor_object, TensorObject*)                      \
   X(aoti_torch_new_uninitialized_tensor, TensorObject**)                 \
   X(aoti_torch_empty_strided, int64_t, const int64_t*, const int64_t*,   \
@@ -104,6 +108,8 @@ class Stack {
   OwnedTensor TakeOptionalTensor();  // Null for None.
   std::vector<int64_t> TakeInts();
   std::vector<bool> TakeBools();
+  std::string TakeString();
+  double TakeDouble() { return std::bit_cast<double>(*arguments_++); }
   int64_t TakeInt() { return static_cast<int64_t>(*arguments_++); }
   bool TakeBool() { return (*arguments_++ & 0xff) != 0; }
 

@@ -2,7 +2,7 @@
 
 load("//tools/build:defs.bzl", "if_cuda", "pf_cuda_library", "pf_library")
 
-def pf_job_library(name, srcs, jobs, cuda_src, hdrs = [], deps = [], job_deps = [], **kwargs):
+def pf_job_library(name, srcs, jobs, cuda_src, hdrs = [], deps = [], job_deps = [], cuda_deps = [], **kwargs):
     """A library that builds with or without the CUDA toolkit.
 
     Args:
@@ -13,13 +13,14 @@ def pf_job_library(name, srcs, jobs, cuda_src, hdrs = [], deps = [], job_deps = 
       hdrs: Public headers.
       deps: Libraries that the C++ sources need.
       job_deps: Libraries that the jobs need.
+      cuda_deps: Libraries that only `cuda_src` needs.
       **kwargs: As for cc_library.
     """
     pf_cuda_library(
         name = name + "_cuda",
         srcs = [cuda_src] + jobs,
         visibility = ["//visibility:private"],
-        deps = job_deps + ["//operators/common:cuda_backend"],
+        deps = job_deps + cuda_deps + ["//operators/common:cuda_backend"],
     )
     pf_library(
         name = name,

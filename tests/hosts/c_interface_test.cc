@@ -1,7 +1,9 @@
 // The C interface, on both devices.
 #include <portafilter.h>
 
+#include <fstream>
 #include <set>
+#include <sstream>
 #include <string>
 #include <thread>
 
@@ -535,6 +537,31 @@ TEST_P(RunIntoTest, RefusesTensorsThatDoNotFit) {
   EXPECT_ERROR(with_z("Z", longer.view()), "but its tensor is");
   ASSERT_OK(with_z("Z", z.view()));
   EXPECT_THAT(z.Read(), ElementsAre(0, 8, 18));
+}
+
+TEST_P(HostNetTest, TrainsAndThenLoadsWhatItSaved) {
+  ASSERT_OK(Load("op { type: 'Mul' input: ['X', 'W'] output: 'Y' }", kInit));
+  const pf_training_options options = {.struct_size = sizeof(options),
+                                       .loss = "Y",
+                                       .optimizer = PF_OPTIMIZER_SGD,
+                                       .learning_rate = 2};
+  pf_net* trainer = nullptr;
+  ASSERT_OK(Result(
+      pf_net_create_training(Open().get(), &options, nullptr, &trainer)));
+  net_.reset(trainer, pf_net_destroy);
+  const Session session = Open();
+  HostArray x(device(), {1, 1, 2, 2}, {1, 2, 3, 4});
+  ASSERT_OK_AND_ASSIGN(Floats y, Infer(session, {{"X", x.view()}}));
+  EXPECT_THAT(y, ElementsAre(1, -2, 6, 0));
+
+  const std::string path = StrCat(testing::TempDir(), "trainer.pb");
+  ASSERT_OK(
+      Result(pf_session_save(session.get(), path.c_str(), nullptr, nullptr)));
+  std::ostringstream saved;
+  saved << std::ifstream(path).rdbuf();
+  ASSERT_OK(Load(saved.str(), {}));
+  ASSERT_OK_AND_ASSIGN(y, Infer(Open(), {{"X", x.view()}}));
+  EXPECT_THAT(y, ElementsAre(-1, -10, -12, -32));
 }
 
 TEST_P(HostNetTest, AnInputStandsInForAWeightForOneRun) {

@@ -195,7 +195,14 @@ MAIN = {
     "dac_decode": Model("audio", dac, (4, 1024, 860)),
 }
 
-# These show how far that carries over.
+# A step of these is under autocast.
+TRAINING = {
+    "resnet50_train": MAIN["resnet50"]._replace(dtype=torch.bfloat16),
+    "efficientnet_b0_train": MAIN["efficientnet_b0"]._replace(dtype=torch.bfloat16),
+    "unet3d_train": Model("video", unet3d, (2, 4, 128, 128, 128), torch.bfloat16),
+}
+
+# These show how far the first list's gains carry over.
 FURTHER = {
     "regnety_032": timm("regnety_032"),
     "densenet121": timm("densenet121"),

@@ -6,18 +6,20 @@ models' libraries: timm, torchvision, diffusers and transformers.
 """
 
 import argparse
+import copy
+import functools
 import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from model_list import FURTHER, MAIN, calibrate
+from model_list import FURTHER, MAIN, TRAINING, calibrate
 from torch import Tensor
 
-MODELS = MAIN | FURTHER
+MODELS = MAIN | FURTHER | TRAINING
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -46,40 +48,71 @@ def replayed_milliseconds(run: Callable[[], object]) -> float:
     return statistics.median(burst(replays) for _ in range(5))
 
 
+def training_step(model: Any, run: Any, x: Tensor, dtype: Any) -> Callable[[], None]:
+    """With a rate of zero, every step computes the same gradients."""
+    optimizer = torch.optim.SGD(model.parameters(), lr=0, momentum=0.9, fused=True)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
+            y = run(x)
+        (y.float() - 1).square().mean().backward()
+        optimizer.step()
+
+    return step
+
+
+def gradients_of(model: Any) -> Tensor:
+    return torch.cat([p.grad.flatten() for p in model.parameters()]).cpu()
+
+
 def measure(name: str, ours: bool, channels_last: bool) -> Result:
+    trains, dtype = name in TRAINING, MODELS[name].dtype
+
     def convert(tensor: Tensor) -> Tensor:
         if not tensor.is_floating_point():
             return tensor
         form = CHANNELS_LAST.get(tensor.ndim) if channels_last else None
-        return tensor.to(
-            MODELS[name].dtype, memory_format=form or torch.preserve_format
-        )
+        kind = tensor.dtype if trains else dtype
+        return tensor.to(kind, memory_format=form or torch.preserve_format)
 
     torch.manual_seed(0)
-    torch.set_grad_enabled(False)
     torch.cuda.set_stream(torch.cuda.Stream())
     model, x = MODELS[name].build().cuda(), torch.randn(MODELS[name].shape).cuda()
-    calibrate(model, x.shape, "cuda")
-    exact = model(x)
+    with torch.no_grad():
+        calibrate(model, x.shape, "cuda")
+    torch.set_grad_enabled(trains)
+    if trains:
+        twin = copy.deepcopy(model.train())
+        training_step(twin, twin, x, torch.float32)()
+        exact = gradients_of(twin)
+        del twin
+    else:
+        exact = model(x).cpu()
     model, x = model._apply(convert), convert(x)
     torch.backends.cudnn.benchmark = True
     if ours:
         import portafilter.torch
 
-        compiled = portafilter.torch.compile(model, freeze=True)
+        compiled = portafilter.torch.compile(model, freeze=not trains)
     else:
         from torch._inductor import config
 
-        config.freezing = True
+        config.freezing = not trains
         compiled = torch.compile(model, dynamic=False)
+    step: Callable[[], Any] = functools.partial(compiled, x)
+    if trains:
+        step = training_step(model, compiled, x, dtype)
     began = time.perf_counter()
-    error = float((compiled(x) - exact).norm() / exact.norm())
+    result = step()
+    result = gradients_of(model) if trains else result.cpu()
     first_call = time.perf_counter() - began
-    compiled(x)
+    error = float((result - exact).norm() / exact.norm())
+    step()
     torch.cuda.reset_peak_memory_stats()
-    compiled(x)
+    step()
     peak = torch.cuda.max_memory_allocated() / 2**20
-    return Result(replayed_milliseconds(lambda: compiled(x)), error, peak, first_call)
+    return Result(replayed_milliseconds(step), error, peak, first_call)
 
 
 def in_a_new_process(name: str, ours: bool, channels_last: bool) -> Result:
@@ -90,14 +123,17 @@ def in_a_new_process(name: str, ours: bool, channels_last: bool) -> Result:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"of {', '.join(MODELS)}")
-    parser.add_argument("--further", action="store_true", help="the second list")
+    lists = {"main": MAIN, "further": FURTHER, "training": TRAINING}
+    parser.add_argument(
+        "--list", choices=lists, default="main", help="if none is named"
+    )
     options = parser.parse_args()
     if unknown := set(options.models) - set(MODELS):
         parser.error(f"there is no model {', '.join(sorted(unknown))}")
     print("| Model | ms | PyTorch's | Speed-up | Error | Peak MiB | First call, s |")
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     speedups = []
-    for name in options.models or (FURTHER if options.further else MAIN):
+    for name in options.models or lists[options.list]:
         ours = in_a_new_process(name, True, True)
         peer = min(in_a_new_process(name, False, form) for form in (True, False))
         speedups.append(peer.milliseconds / ours.milliseconds)

@@ -190,19 +190,6 @@ def test_follows_autocast_and_inference_mode(device, problems):
     assert passes(lines)[0] == "fprop+bias+relu" and " bf16 " in lines[0]
 
 
-@pytest.mark.parametrize("inductor", [True], indirect=True)
-def test_a_call_that_needs_gradients_is_left_with_a_warning(device, problems):
-    model, x = lively(Block(), device), image(device)
-    with torch.enable_grad():
-        with pytest.warns(UserWarning, match="needs gradients"):
-            y = ours(model)(x)
-        gradients = [
-            torch.autograd.grad(z.sum(), model.main[0].weight) for z in (y, model(x))
-        ]
-    assert_close(*gradients)
-    assert problems() == []
-
-
 def test_takes_the_cpu_only_on_request_and_nothing_without_cudnn(problems):
     model, x = lively(Block(), "cpu"), image("cpu")
     assert_close(pf.compile(model)(x), model(x))

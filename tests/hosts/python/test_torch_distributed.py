@@ -28,29 +28,65 @@ def train(device, rank=None):
     return model.state_dict()
 
 
-def test_two_processes_match_one(device, tmp_path, problems):
-    tuning_file = tmp_path / "tuning.pb"
+class Layers(nn.Sequential):
+    """Under DistributedDataParallel, Dynamo skips PyTorch's own `forward`."""
+
+    def forward(self, x):
+        return super().forward(x)
+
+
+def train_compiled(device, rank=None):
+    """The last filter fills a bucket, so Dynamo cuts the graph in two."""
+    torch.manual_seed(0)
+    model = Layers(
+        nn.Conv2d(2, 8, 3),
+        nn.InstanceNorm2d(8, affine=True),
+        nn.ReLU(),
+        nn.Conv2d(8, 1100, 4),
+    )
+    batch = torch.randn(4, 2, 6, 6).to(device, torch.float64)
+    step = model.to(device, torch.float64)
+    if rank is not None:
+        shared = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1)
+        step, batch = pf.compile(shared, cpu=True), batch.chunk(2)[rank]
+    step(batch).square().mean().backward()
+    return [parameter.grad for parameter in model.parameters()]
+
+
+def run_two(trainer, device, folder):
+    """Returns what one process gives, and what each of two does."""
+    tuning_file = folder / "tuning.pb"
     settings = {"GLOO_SOCKET_IFNAME": "lo", "PORTAFILTER_TUNING_FILE": str(tuning_file)}
     workers = [
         subprocess.Popen(
-            [sys.executable, __file__, device, str(rank), tmp_path],
+            [sys.executable, __file__, device, str(rank), folder, trainer.__name__],
             env=os.environ | settings,
         )
         for rank in range(2)
     ]
     try:
-        expected = train(device)
-        assert [worker.wait(120) for worker in workers] == [0, 0]
+        expected = trainer(device)
+        assert [worker.wait(300) for worker in workers] == [0, 0]
     finally:
         for worker in workers:
             worker.kill()
+    return expected, [torch.load(folder / f"{rank}.pt") for rank in range(2)]
+
+
+def test_two_compiled_processes_match_one(device, tmp_path, problems):
+    expected, results = run_two(train_compiled, device, tmp_path)
+    assert len(problems()) == 2 * 2 * 2
+    torch.testing.assert_close(results, [expected] * 2)
+
+
+def test_two_processes_match_one(device, tmp_path, problems):
+    expected, results = run_two(train, device, tmp_path)
     # Each of 2 ranks runs 3 steps of 2 layers, forward and backward.
     assert len(problems()) == 2 * 3 * 2 * 2
-    for rank in range(2):
-        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), expected)
+    torch.testing.assert_close(results, [expected] * 2)
 
     if device == "cuda":
-        portafilter.set_tuning_file(tuning_file)
+        portafilter.set_tuning_file(tmp_path / "tuning.pb")
         try:
             model = pf.convert(nn.Conv2d(2, 4, 3).to(device, torch.float64))
             model(torch.ones(2, 2, 6, 6).to(model.weight)).sum().backward()
@@ -67,5 +103,5 @@ if __name__ == "__main__":
     torch.backends.cudnn.benchmark = True
     store = f"file://{folder}/store"
     distributed.init_process_group("gloo", store, rank=rank, world_size=2)
-    torch.save(train(device, rank), f"{folder}/{rank}.pt")
+    torch.save(globals()[sys.argv[4]](device, rank), f"{folder}/{rank}.pt")
     distributed.destroy_process_group()

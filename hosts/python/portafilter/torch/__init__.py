@@ -1,6 +1,6 @@
 """Portafilter's convolutions for PyTorch.
 
-`compile(model)` speeds up inference. `convert(model)` switches a model's modules over,
+`compile(model)` speeds up a whole model. `convert(model)` switches a model's modules over,
 and `enable()` every convolution. The functions `conv1d` and so on take the arguments of
 their namesakes in `torch.nn.functional`.
 """

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._guards import TracingContext
+from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 
 from portafilter.torch._compile import (
@@ -74,14 +75,41 @@ class Backend:
         from torch._dynamo.backends.common import aot_autograd
 
         tensors = [value for value in inputs if isinstance(value, Tensor)]
-        if any(type(tensor) not in (Tensor, nn.Parameter) for tensor in tensors):
+        # The pieces of a DistributedDataParallel model come with fake inputs.
+        if any(
+            type(tensor) not in (Tensor, nn.Parameter, FakeTensor) for tensor in tensors
+        ):
             return _leave(module, inputs, "it reads a subclass of Tensor")
         if any(_needs_gradient(node) for node in module.graph.nodes):
-            why = "it needs gradients. For inference, call it under torch.no_grad()"
-            return _leave(module, inputs, why)
+            return self._compile_training(module, inputs)
         compile_graph = aot_autograd(fw_compiler=self._compile_functional)
         compiled: Compiled = compile_graph(module, inputs)
         return compiled
+
+    @property
+    def _devices(self) -> tuple[str, ...]:
+        return ("cuda", "cpu") if self.cpu else ("cuda",)
+
+    def _compile_training(self, module: GraphModule, inputs: Sequence[Any]) -> Compiled:
+        from torch._functorch import config as autograd_config
+        from torch._inductor import config
+
+        from portafilter.torch._compile.training import joint, norms
+
+        if not torch.backends.cudnn.enabled:
+            return _with_inductor(module, inputs)
+        if self.freeze:
+            warnings.warn(
+                "portafilter freezes nothing in a call that needs gradients. For "
+                "inference, call it under torch.no_grad()",
+                stacklevel=1,
+            )
+        norms.fuse(module, self._devices)
+        rewriting = joint.JointPass(self._devices, config.joint_custom_pre_pass)
+        # That cache goes by the graph before the pass, and would outlast a release.
+        uncached = autograd_config.patch(enable_autograd_cache=False)
+        with config.patch(joint_custom_pre_pass=rewriting), uncached:
+            return _with_inductor(module, inputs)
 
     def _compile_functional(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
         """The graph is in ATen's operators, and none of them writes to a tensor."""
@@ -92,8 +120,7 @@ class Backend:
         frozen = static if self.freeze else []
         exposed = strides.find_exposed(module.graph)
         strides.bypass_copies(module.graph, exposed)
-        devices = ("cuda", "cpu") if self.cpu else ("cuda",)
-        finder = ChainFinder(module.graph, _constants(module, frozen), devices)
+        finder = ChainFinder(module.graph, _constants(module, frozen), self._devices)
         if self.observer is not None:
             self.observer(module, finder)
         layered = rewrite.rewrite(module, inputs, finder, exposed)
@@ -110,7 +137,7 @@ class Backend:
 
 
 def compile(model: Any, freeze: bool = False, *, cpu: bool = False) -> Any:
-    """As `torch.compile`, with the convolutions of inference run by Portafilter.
+    """As `torch.compile`, with the convolutions and their neighbours run by Portafilter.
 
     Args:
         model: A module or a function.

@@ -1,6 +1,7 @@
 """Lets images stay channels-last wherever nothing can see their strides."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -84,18 +85,20 @@ def takes_any_strides(node: Node) -> bool:
     )
 
 
-def find_exposed(graph: Graph) -> set[Node]:
+def find_exposed(
+    graph: Graph, is_blind: Callable[[Node], bool] = takes_any_strides
+) -> set[Node]:
     """The nodes whose strides may be seen, with the tensors that they view."""
     exposed: set[Node] = set()
     for node in reversed(graph.nodes):
-        if not takes_any_strides(node):
+        if not is_blind(node):
             exposed.update(node.all_input_nodes)
         if node in exposed and is_view(node):
             exposed.add(nodes.operand(node))
     return exposed
 
 
-def _changes_nothing(node: Node) -> bool:
+def changes_nothing(node: Node) -> bool:
     if not node.args or not nodes.alike(node, node.args[0]):
         return False
     if node.target is aten.constant_pad_nd.default:
@@ -116,12 +119,12 @@ def _changes_nothing(node: Node) -> bool:
 def bypass_copies(graph: Graph, exposed: set[Node]) -> None:
     """Drops what changes only strides, and so stands in the way of fusion."""
     for node in graph.nodes:
-        if node not in exposed and _changes_nothing(node):
+        if node not in exposed and changes_nothing(node):
             node.replace_all_uses_with(nodes.operand(node))
     graph.eliminate_dead_code()
 
 
-def _outermost_first(value: Tensor) -> list[int]:
+def outermost_first(value: Tensor) -> list[int]:
     """The order of a dense tensor's axes in memory."""
     shape, strides = value.shape, value.stride()
 
@@ -145,7 +148,7 @@ def restore(node: Node, result: Any) -> Any:
     with disable_proxy_modes_tracing():
         if nodes.equal(result.stride(), value.stride()):
             return result
-        order = _outermost_first(value)
+        order = outermost_first(value)
     # A view gives axes of one element the usual strides too.
     dense = result.permute(order).contiguous().view([result.shape[a] for a in order])
     return dense.permute([order.index(axis) for axis in range(value.ndim)])

@@ -1,0 +1,6 @@
+"""Compiles a graph that needs gradients.
+
+`norms` fuses each norm with its sum and activation before autograd sees them. `joint`
+then moves the convolutions of both directions to ours, channels-last. Inductor compiles
+what lies between, and chooses what to save.
+"""
