@@ -110,7 +110,9 @@ def test_a_resnet_trains_as_in_pytorch(device, form, problems):
 
 
 def test_what_is_fused(device, graphs):
-    check(resnet(), image(device))
+    model = resnet()
+    check(model, image(device))
+    assert not model[0].bias.grad.any()
     block = [("silu", False), ("relu", True)]
     assert fused(graphs) == [("relu", False), *block, *block]
     backward = calls(graphs, "portafilter.norm_backward")
