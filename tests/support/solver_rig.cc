@@ -84,13 +84,9 @@ struct Case {
 // Those that docs/tuning.md marks, which multiply by padded zeros, and those
 // that leave the convolution to any other solver.
 bool MaySpreadNan(const ConvSolver& solver) {
-  constexpr std::string_view kMarked[] = {"depthwise_line",
-                                          "depthwise_strip",
-                                          "depthwise_band",
-                                          "narrow_groups",
-                                          "few_channels",
-                                          "warpgroup",
-                                          "halo"};
+  constexpr std::string_view kMarked[] = {
+      "depthwise_line", "depthwise_strip", "depthwise_band", "depthwise_long",
+      "narrow_groups",  "few_channels",    "warpgroup",      "halo"};
   return std::ranges::count(kMarked, solver.name()) > 0 ||
          (solver.role() != ConvSolver::Role::kKernel &&
           solver.role() != ConvSolver::Role::kLastResort);

@@ -32,6 +32,7 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &DepthwiseLineSolver(),
       &DepthwiseStripSolver(),
       &DepthwiseBandSolver(),
+      &DepthwiseLongSolver(),
       &DepthwiseNhwcSolver(),
       &ViaNchwSolver(),
       &NarrowGroupsSolver(),

@@ -48,7 +48,8 @@ int64_t Channels(Random& random, double least, double most) {
 void DrawWindow(Random& random, Family family, Quirk quirk, SweepCase& test) {
   const bool square = !random.OneIn(3);
   const bool unequal = random.OneIn(5);
-  const int64_t longest = test.rank == 1 ? 33 : 15 - 3 * test.rank;
+  const int64_t longest_signal = family == Family::kDepthwise ? 900 : 33;
+  const int64_t longest = test.rank == 1 ? longest_signal : 15 - 3 * test.rank;
   ConvAxis axis;
   int64_t tail = 0;
   for (int a = 3 - test.rank; a < 3; ++a) {
@@ -138,8 +139,8 @@ std::string DrawSolver(Random& random, Family family, bool planar) {
       return "narrow_groups";
     case Family::kDepthwise:
       return planar
-                 ? random.Pick(
-                       {"depthwise_line", "depthwise_strip", "depthwise_band"})
+                 ? random.Pick({"depthwise_line", "depthwise_strip",
+                                "depthwise_band", "depthwise_long"})
                  : random.Pick({"depthwise_nhwc", "via_nchw", "narrow_groups"});
     case Family::kFewChannels:
       return "few_channels";

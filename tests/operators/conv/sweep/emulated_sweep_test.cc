@@ -34,13 +34,13 @@ constexpr double kMostProducts = 3e6;
 
 SolverList OwnSolvers() {
   return {
-      &BiasGradientSolver(),  &DepthwiseLineSolver(), &DepthwiseStripSolver(),
-      &DepthwiseBandSolver(), &DepthwiseNhwcSolver(), &ViaNchwSolver(),
-      &NarrowGroupsSolver(),  &FewChannelsSolver(),   &ThinPointwiseSolver(),
-      &FewRowsSolver(),       &HaloSolver(),          &WarpgroupSolver(),
-      &PatchesSolver(),       &ViaNhwcSolver(),       &BatchSplitSolver(),
-      &SplitPassesSolver(),   &EpilogueSolver(),      &ExplicitPaddingSolver(),
-      &RealignSolver(),       &DirectSolver()};
+      &BiasGradientSolver(),    &DepthwiseLineSolver(), &DepthwiseStripSolver(),
+      &DepthwiseBandSolver(),   &DepthwiseLongSolver(), &DepthwiseNhwcSolver(),
+      &ViaNchwSolver(),         &NarrowGroupsSolver(),  &FewChannelsSolver(),
+      &ThinPointwiseSolver(),   &FewRowsSolver(),       &HaloSolver(),
+      &WarpgroupSolver(),       &PatchesSolver(),       &ViaNhwcSolver(),
+      &BatchSplitSolver(),      &SplitPassesSolver(),   &EpilogueSolver(),
+      &ExplicitPaddingSolver(), &RealignSolver(),       &DirectSolver()};
 }
 
 Status RunAndCompare(const SweepCase& test, const ConvRequest& request,

@@ -13,6 +13,9 @@ const ConvSolver& DepthwiseBandSolver();
 // Short 1D filters with a stride of one. The backward pass is one kernel.
 const ConvSolver& DepthwiseLineSolver();
 
+// Long 1D filters with a stride of one, without tensor cores.
+const ConvSolver& DepthwiseLongSolver();
+
 // Small 2D filters with a stride of one or two. The backward pass is one
 // kernel.
 const ConvSolver& DepthwiseStripSolver();

@@ -110,6 +110,29 @@ TEST_F(DepthwisePlanarTest, Line) {
   CheckRandomProblems(DepthwiseLineSolver(), 10, RandomLine, NoTensorCores(0));
 }
 
+ConvProblem RandomLongLine(Random& random) {
+  ConvProblem problem = RandomDepthwise(random);
+  const int64_t taps = random.Between(9, random.Pick({20, 100, 900}));
+  problem.geometry.axes[2] =
+      RandomAxis(random, random.Pick({30, 1300}), taps, 1, 1);
+  return problem;
+}
+
+TEST_F(DepthwisePlanarTest, Long) {
+  CheckRandomProblems(DepthwiseLongSolver(), 60, RandomLongLine,
+                      NoTensorCores(kNoLimit));
+  CheckRandomProblems(DepthwiseLongSolver(), 10, RandomLongLine,
+                      NoTensorCores(0));
+}
+
+TEST_F(DepthwisePlanarTest, LongSkipsTheTapsThatMeetOnlyPadding) {
+  for (const char* pass : {"fprop+bias", "dgrad", "wgrad"}) {
+    const std::string problem =
+        StrCat(pass, " f32 nchw n2 c2 k2 g2 i800 o800 f800 p799");
+    EXPECT_TRUE(Solves(DepthwiseLongSolver(), problem)) << problem;
+  }
+}
+
 TEST_F(DepthwisePlanarTest, Strip) {
   CheckRandomProblems(DepthwiseStripSolver(), 120, RandomStrip,
                       NoTensorCores(kNoLimit));
@@ -125,7 +148,7 @@ TEST_F(DepthwisePlanarTest, RefusalsNameTheirCause) {
       {"fprop+softmax f32 nchw n1 c2 k2 g2 i8 o6 f3", "no softmax"},
       {"fprop f16 nchw n65536 c4096 k4096 g4096 i8 o6 f3", "2^31"}};
   for (const ConvSolver* solver :
-       {&DepthwiseBandSolver(), &DepthwiseLineSolver(),
+       {&DepthwiseBandSolver(), &DepthwiseLineSolver(), &DepthwiseLongSolver(),
         &DepthwiseStripSolver()}) {
     for (const auto& [problem, cause] : cases) {
       const std::string message = Solves(*solver, problem).message();
