@@ -12,8 +12,8 @@ MARKS = [
 ]
 
 
-def ours(model, freeze=False):
-    return pf.compile(model, freeze, cpu=True)
+def ours(model, freeze=False, **options):
+    return pf.compile(model, freeze, cpu=True, **options)
 
 
 def lively(model, device, dtype=torch.float64):

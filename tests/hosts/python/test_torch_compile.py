@@ -309,20 +309,42 @@ def test_a_small_frozen_model_is_replayed(gpu, problems):
 def test_replay_leaves_large_random_and_aliasing_graphs(gpu, problems, monkeypatch):
     model, x = lively(Block(), gpu), image(gpu)
 
-    def is_replayed(function):
-        compiled = ours(function, freeze=True)
+    def is_replayed(function, **options):
+        compiled = ours(function, freeze=True, **options)
         for _ in range(3):
             problems()
             compiled(x)
         return problems() == []
 
     assert is_replayed(lambda x: model(x))
+    assert not is_replayed(lambda x: model(x), cuda_graph=False)
     assert not is_replayed(lambda x: functional.dropout(model(x)))
     assert not is_replayed(lambda x: (model(x), x[0]))
     assert not is_replayed(lambda x: (y := model(x), y[0]))
     assert not is_replayed(lambda x: model(x.mul_(1.5)))
     monkeypatch.setattr(replay, "MOST_TENSOR_BYTES", x.nbytes - 1)
     assert not is_replayed(lambda x: model(x))
+    assert is_replayed(lambda x: model(x), cuda_graph=True)
+
+
+@pytest.mark.parametrize("inductor", [True], indirect=True)
+def test_a_replay_on_request_sees_new_weights(gpu, problems):
+    model, other = (lively(Mixed(), gpu, torch.float32) for _ in range(2))
+    x = image(gpu, dtype=torch.float32)
+    compiled = torch.compile(model, backend="portafilter", mode="reduce-overhead")
+    for _ in range(2):
+        assert_close(compiled(x), model(x), atol=1e-4, rtol=1e-4)
+    problems()
+    model.load_state_dict(other.state_dict())
+    assert_close(compiled(x), other(x), atol=1e-4, rtol=1e-4)
+    assert problems() == []
+
+
+def test_says_why_a_requested_replay_is_not_made(device):
+    model, x = lively(Block(), device), image(device)
+    why = "writes to an input" if device == "cuda" else "fixed work on a GPU"
+    with pytest.warns(UserWarning, match=f"does not replay a graph.*{why}"):
+        ours(lambda x: model(x.mul_(1.5)), cuda_graph=True)(x)
 
 
 def test_keeps_no_activations_between_calls(gpu):

@@ -67,6 +67,7 @@ class Backend:
     cpu: bool = False
     # Is shown each graph, before its regions are replaced.
     observer: Callable[[GraphModule, ChainFinder], None] | None = None
+    cuda_graph: bool | None = None
 
     def __post_init__(self) -> None:
         graph_breaks.trace_comparisons_with_text()
@@ -90,6 +91,18 @@ class Backend:
     def _devices(self) -> tuple[str, ...]:
         return ("cuda", "cpu") if self.cpu else ("cuda",)
 
+    def _warn_of_no_replay(self, why: str) -> None:
+        if self.cuda_graph:
+            warnings.warn(f"portafilter does not replay a graph: {why}", stacklevel=1)
+
+    def _replays(self, module: GraphModule, facts: Any) -> bool:
+        if not (self.freeze if self.cuda_graph is None else self.cuda_graph):
+            return False
+        if (why := replay.obstacle(module, facts)) is not None:
+            self._warn_of_no_replay(why)
+            return False
+        return self.cuda_graph or replay.is_small(module, facts.static_input_indices)
+
     def _compile_training(self, module: GraphModule, inputs: Sequence[Any]) -> Compiled:
         from torch._functorch import config as autograd_config
         from torch._inductor import config
@@ -104,6 +117,7 @@ class Backend:
                 "inference, call it under torch.no_grad()",
                 stacklevel=1,
             )
+        self._warn_of_no_replay("it needs gradients")
         norms.fuse(module, self._devices)
         rewriting = joint.JointPass(self._devices, config.joint_custom_pre_pass)
         # That cache goes by the graph before the pass, and would outlast a release.
@@ -124,7 +138,7 @@ class Backend:
         if self.observer is not None:
             self.observer(module, finder)
         layered = rewrite.rewrite(module, inputs, finder, exposed)
-        replays = self.freeze and finder.chains and replay.can_replay(layered, facts)
+        replays = (finder.chains or self.cuda_graph) and self._replays(layered, facts)
         rest, regions = partition.replace_regions(layered, _constants(layered, frozen))
         run = _compile_rest(rest, inputs)
         replayer = replay.Replayer(run, len(inputs), static) if replays else None
@@ -136,7 +150,13 @@ class Backend:
         return call
 
 
-def compile(model: Any, freeze: bool = False, *, cpu: bool = False) -> Any:
+def compile(
+    model: Any,
+    freeze: bool = False,
+    *,
+    cpu: bool = False,
+    cuda_graph: bool | None = None,
+) -> Any:
     """As `torch.compile`, with the convolutions and their neighbours run by Portafilter.
 
     Args:
@@ -144,7 +164,9 @@ def compile(model: Any, freeze: bool = False, *, cpu: bool = False) -> Any:
         freeze: Promises that the parameters and buffers keep their values, so that
             batch norms are folded and filters packed once.
         cpu: Whether to take CPU tensors too. That is slow, and meant for tests.
+        cuda_graph: Whether to replay inference as a CUDA graph, which keeps its
+            activations. By default, only a small frozen model is replayed.
     """
     if freeze:
         region.freeze_anew()
-    return torch.compile(model, backend=Backend(freeze, cpu))
+    return torch.compile(model, backend=Backend(freeze, cpu, cuda_graph=cuda_graph))

@@ -18,11 +18,13 @@ def backend(
     options: dict[str, bool] | None = None,
     mode: str | None = None,
 ) -> Compiled:
-    if mode not in (None, "default"):
+    if mode not in (None, "default", "reduce-overhead"):
         raise ValueError(f"the backend 'portafilter' has no mode {mode!r}")
-    known = ("freeze", "cpu")
+    known = ("freeze", "cpu", "cuda_graph")
     for name in options or {}:
         if name not in known:
             raise ValueError(f"there is no option {name!r}; expected one of {known}")
-    settings: dict[str, Any] = options or {}
+    settings: dict[str, Any] = (
+        {"cuda_graph": True} if mode == "reduce-overhead" else options or {}
+    )
     return Backend(**settings)(module, inputs)

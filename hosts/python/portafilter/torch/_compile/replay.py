@@ -1,8 +1,8 @@
-"""Replays a small frozen graph as a CUDA graph, since launching it takes longer."""
+"""Replays a graph as a CUDA graph, since launching it can take longer than it runs."""
 
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -36,7 +36,7 @@ def _is_recordable(node: Node) -> bool:
     if node.op == "output":
         return True
     if node.op == "placeholder":
-        return isinstance(value, Tensor) and value.is_cuda and _is_static(value)
+        return isinstance(value, Tensor) and _is_fixed(value)
     is_known = (
         node.target in (layer.OPERATOR, memory.KEEP)
         or strides.takes_any_strides(node)
@@ -45,32 +45,39 @@ def _is_recordable(node: Node) -> bool:
     # An index that is a mask has a size that the host must wait for.
     if not is_known or node.target is aten.index.Tensor:
         return False
-    return not isinstance(value, Tensor) or _is_small(value)
+    return not isinstance(value, Tensor) or _is_fixed(value)
 
 
-def _is_static(value: Tensor) -> bool:
-    return all(isinstance(n, int) for n in (*value.shape, *value.stride()))
+def _is_fixed(value: Tensor) -> bool:
+    sizes = *value.shape, *value.stride()
+    return value.is_cuda and all(isinstance(size, int) for size in sizes)
 
 
-def _is_small(value: Tensor) -> bool:
-    return value.is_cuda and _is_static(value) and value.nbytes <= MOST_TENSOR_BYTES
+def is_small(module: GraphModule, static: list[int]) -> bool:
+    """Its sizes must be fixed. The weights, whose indices are `static`, do not count."""
+    inputs = module.graph.find_nodes(op="placeholder")
+    values = map(nodes.value_of, set(module.graph.nodes) - {inputs[i] for i in static})
+    return all(x.nbytes <= MOST_TENSOR_BYTES for x in values if isinstance(x, Tensor))
 
 
-def can_replay(module: GraphModule, facts: Any) -> bool:
-    """`facts` is what AOTAutograd knows of the graph's inputs and outputs."""
+def obstacle(module: GraphModule, facts: Any) -> str | None:
+    """Why it cannot be replayed. `facts` is AOTAutograd's, on its inputs and outputs."""
+    for node in module.graph.nodes:
+        if not _is_recordable(node):
+            return f"{node.name} is not known to be fixed work on a GPU"
     inputs = module.graph.find_nodes(op="placeholder")
     copied = [x for i, x in enumerate(inputs) if i not in facts.static_input_indices]
-    results = module.graph.output_node().args[0]
-    return (
-        all(map(_is_recordable, module.graph.nodes))
-        and len({nodes.value_of(node).device for node in inputs}) == 1
-        and not any(each.mutates_data for each in facts.input_info)
-        and not any(each.mutates_metadata for each in facts.input_info)
-        and all(x.output_type == OutputType.non_alias for x in facts.output_info)
-        and isinstance(results, Sequence)
-        and all(map(_is_copied_faithfully, [*copied, *results]))
-        and len({_storage_of(x) for x in results}) == len(results)
+    results: Any = module.graph.output_node().args[0]
+    if len({nodes.value_of(node).device for node in inputs}) != 1:
+        return "its inputs are not on one GPU"
+    if any(each.mutates_data or each.mutates_metadata for each in facts.input_info):
+        return "it writes to an input"
+    if not all(map(_is_copied_faithfully, [*copied, *results])):
+        return "an input or output is not a dense tensor"
+    is_apart = len(set(map(_storage_of, results))) == len(results) and all(
+        each.output_type == OutputType.non_alias for each in facts.output_info
     )
+    return None if is_apart else "an output shares memory with another tensor"
 
 
 def _storage_of(node: Any) -> int:
@@ -79,7 +86,7 @@ def _storage_of(node: Any) -> int:
 
 def _is_copied_faithfully(node: Any) -> bool:
     value = nodes.value_of(node)
-    if not isinstance(value, Tensor) or not _is_small(value):
+    if not isinstance(value, Tensor) or not _is_fixed(value):
         return False
     outermost_first = sorted(range(value.ndim), key=value.stride, reverse=True)
     return value.permute(outermost_first).is_contiguous()

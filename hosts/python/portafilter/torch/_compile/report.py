@@ -89,7 +89,13 @@ def _floats(outputs: Any) -> torch.Tensor:
     return torch.cat([torch.zeros(0), *parts])
 
 
-def report(model: Any, *inputs: Any, freeze: bool = False, cpu: bool = False) -> Report:
+def report(
+    model: Any,
+    *inputs: Any,
+    freeze: bool = False,
+    cpu: bool = False,
+    cuda_graph: bool | None = None,
+) -> Report:
     """Compiles the model as `compile` does, and runs it beside eager PyTorch.
 
     It calls the model several times, without gradients.
@@ -97,7 +103,7 @@ def report(model: Any, *inputs: Any, freeze: bool = False, cpu: bool = False) ->
     made = Report()
     if freeze:
         region.freeze_anew()
-    backend = Backend(freeze, cpu, lambda *graph: _count(made, *graph))
+    backend = Backend(freeze, cpu, lambda *graph: _count(made, *graph), cuda_graph)
     compiled: Any = torch.compile(model, backend=backend)
     leaves = pytree.tree_leaves(inputs)
     gpus = {x.device for x in leaves if isinstance(x, torch.Tensor) and x.is_cuda}
