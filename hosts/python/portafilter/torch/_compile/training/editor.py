@@ -80,7 +80,7 @@ class Editor:
     def _can_view(self, node: Node) -> bool:
         x, shape = nodes.value_of(node.args[0]), nodes.value_of(node).shape
         with self._mode, enable_python_dispatcher():
-            return bool(torch._C._is_alias_of(x.reshape(shape), x))
+            return bool(torch._C._is_alias_of(x.reshape(shape), x))  # type: ignore[attr-defined,unused-ignore]
 
     def _add(self, like: Node, target: Any, *args: Any, **kwargs: Any) -> Node:
         made = self._graph.call_function(target, args, kwargs)

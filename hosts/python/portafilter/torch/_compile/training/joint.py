@@ -58,7 +58,7 @@ def _takes_any_strides(node: Node) -> bool:
 def _item_of(node: Any, index: int, *targets: Any) -> Node | None:
     """The call of one of the targets whose output of that index this is."""
     if nodes.calls(node, operator.getitem) and node.args[1] == index:
-        return node.args[0] if nodes.calls(node.args[0], *targets) else None  # type: ignore[no-any-return]
+        return nodes.operand(node) if nodes.calls(node.args[0], *targets) else None
     return None
 
 

@@ -217,8 +217,9 @@ def fuse(module: GraphModule, devices: Collection[str]) -> None:
         last = run.calls[-1]
         operands = run.x, run.weight, run.bias, run.residual, run.running
         settings = run.momentum, tuple(run.settings), _value(last).is_contiguous()
+        arguments: Any = (*operands, *settings, run.spelt)
         with graph.inserting_after(last):
-            fused = graph.call_function(_fused_norm, (*operands, *settings, run.spelt))
+            fused = graph.call_function(_fused_norm, arguments)
         last.replace_all_uses_with(fused, propagate_meta=True)
         for call in reversed(run.calls):
             graph.erase_node(call)
