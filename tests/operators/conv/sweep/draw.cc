@@ -48,8 +48,7 @@ int64_t Channels(Random& random, double least, double most) {
 void DrawWindow(Random& random, Family family, Quirk quirk, SweepCase& test) {
   const bool square = !random.OneIn(3);
   const bool unequal = random.OneIn(5);
-  const int64_t longest_signal = family == Family::kDepthwise ? 900 : 33;
-  const int64_t longest = test.rank == 1 ? longest_signal : 15 - 3 * test.rank;
+  const int64_t longest = test.rank == 1 ? 33 : 15 - 3 * test.rank;
   ConvAxis axis;
   int64_t tail = 0;
   for (int a = 3 - test.rank; a < 3; ++a) {
@@ -57,6 +56,8 @@ void DrawWindow(Random& random, Family family, Quirk quirk, SweepCase& test) {
       axis = {.kernel = random.OneIn(2) ? 3 : AnyUpTo(random, 1, longest),
               .stride = random.Pick({1, 1, 1, 1, 2, 2, 3, 4}),
               .dilation = random.OneIn(6) ? random.Between(2, 4) : 1};
+      if (family == Family::kDepthwise && test.rank == 1 && random.OneIn(3))
+        axis = {.kernel = AnyUpTo(random, 9, 900)};
       if (quirk == Quirk::kStrideAndDilation) {
         axis.stride = random.Between(2, 5);
         axis.dilation = random.Between(2, test.rank == 1 ? 12 : 5);
