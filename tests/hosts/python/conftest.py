@@ -54,6 +54,17 @@ def inference():
         yield
 
 
+def eagerly(module, inputs):
+    import torch
+
+    # Inductor spells it out too: CUDA's kernel refuses a channels-last input.
+    norm = torch.ops.aten.native_group_norm.default
+    for node in module.graph.find_nodes(op="call_function", target=norm):
+        node.target = torch._decomp.decomposition_table[norm]
+    module.recompile()
+    return module
+
+
 @pytest.fixture
 def inductor(request, monkeypatch):
     """Unless a test asks for it, the rest runs eagerly, which starts far sooner."""
@@ -61,5 +72,5 @@ def inductor(request, monkeypatch):
 
     wanted = getattr(request, "param", False)
     if not wanted:
-        monkeypatch.setattr(backend, "_with_inductor", lambda module, inputs: module)
+        monkeypatch.setattr(backend, "_with_inductor", eagerly)
     return wanted
