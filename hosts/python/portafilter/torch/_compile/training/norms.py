@@ -21,7 +21,7 @@ from portafilter.torch import _norm
 from portafilter.torch._compile import nodes
 
 _NORMS = (F.batch_norm, F.instance_norm, F.group_norm)
-_TYPES = nodes.HALF_TYPES  # Only for those is ours faster than Inductor's.
+_TYPES = nodes.HALF_TYPES  # Our kernels are laid out for those.
 # Methods go by name.
 _SUMS = (operator.add, torch.add, "add")
 _SUMS_IN_PLACE = (operator.iadd, "add_")
