@@ -26,7 +26,7 @@ Allocator::Allocator(std::shared_ptr<Gpu> gpu)
 }
 
 bool Allocator::Serves(const OrtMemoryDevice* device) const {
-  const OrtEpApi& api = Ort::GetEpApi();
+  const OrtEpApi& api = EpApi();
   return api.MemoryDevice_GetDeviceType(device) ==
              OrtMemoryInfoDeviceType_GPU &&
          api.MemoryDevice_GetMemoryType(device) ==

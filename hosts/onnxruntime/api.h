@@ -24,6 +24,9 @@ inline constexpr char kProviderName[] = "PortafilterExecutionProvider";
 // Throws the error, if there is one.
 void Check(pf_error* error);
 
+// Unlike Ort::GetEpApi it does not throw: a runtime that loads plugins has it.
+inline const OrtEpApi& EpApi() noexcept { return *Ort::GetApi().GetEpApi(); }
+
 template <typename Body>
 OrtStatus* Guard(const Body& body) noexcept {
   try {

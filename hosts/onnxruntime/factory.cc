@@ -22,7 +22,7 @@ class Factory : public OrtEpFactory {
 
   ~Factory() {
     for (OrtHardwareDevice* device : hardware_)
-      Ort::GetEpApi().ReleaseHardwareDevice(device);
+      EpApi().ReleaseHardwareDevice(device);
   }
 
  private:
@@ -51,9 +51,9 @@ Factory::Factory() : OrtEpFactory{} {
   for (std::unique_ptr<Gpu>& gpu : FindGpus()) {
     allocators_.push_back(std::make_shared<Allocator>(std::move(gpu)));
     OrtHardwareDevice* device = nullptr;
-    Ort::ThrowOnError(Ort::GetEpApi().CreateHardwareDevice(
-        OrtHardwareDeviceType_GPU, kNvidia, hardware_.size(), "NVIDIA", nullptr,
-        &device));
+    Ort::ThrowOnError(EpApi().CreateHardwareDevice(OrtHardwareDeviceType_GPU,
+                                                   kNvidia, hardware_.size(),
+                                                   "NVIDIA", nullptr, &device));
     hardware_.push_back(device);
   }
   ort_version_supported = ORT_API_VERSION;
@@ -80,8 +80,9 @@ Factory::Factory() : OrtEpFactory{} {
       if (count != 1)
         Fail("select one device, not " + std::to_string(count),
              ORT_INVALID_ARGUMENT);
-      *made = new Provider(From(self).AllocatorOf(devices[0]),
-                           ReadOptions(options), logger);
+      *made = std::make_unique<Provider>(From(self).AllocatorOf(devices[0]),
+                                         ReadOptions(options), logger)
+                  .release();
     });
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
@@ -94,10 +95,9 @@ void Factory::SetMemoryCallbacks() {
   CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* memory,
                        const OrtKeyValuePairs*, OrtAllocator** made) noexcept {
     return Guard([&] {
-      *made =
-          From(self)
-              .AllocatorOf(Ort::GetEpApi().MemoryInfo_GetMemoryDevice(memory))
-              .get();
+      *made = From(self)
+                  .AllocatorOf(EpApi().MemoryInfo_GetMemoryDevice(memory))
+                  .get();
     });
   };
   // They are shared, and last as long as the factory.
@@ -130,8 +130,8 @@ OrtEpDevice* Factory::Describe(const OrtHardwareDevice* hardware,
   Ort::ConstHardwareDevice described(hardware);
   Ort::EpDevice device(*this, described, metadata.GetConst());
   if (allocator != nullptr) {
-    Ort::ThrowOnError(Ort::GetEpApi().EpDevice_AddAllocatorInfo(
-        device, allocator->memory_info()));
+    Ort::ThrowOnError(
+        EpApi().EpDevice_AddAllocatorInfo(device, allocator->memory_info()));
   }
   return device.release();
 }

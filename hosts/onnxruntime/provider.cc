@@ -123,7 +123,7 @@ void Provider::Claim(const Ort::ConstGraph& graph,
   for (const Nodes& region : FindRegions(graph.GetNodes(), takes)) {
     if (!options_.all_nodes && std::ranges::none_of(region, IsHeavy)) continue;
     const std::vector<const OrtNode*> nodes(region.begin(), region.end());
-    Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(
+    Ort::ThrowOnError(EpApi().EpGraphSupportInfo_AddNodesToFuse(
         claims, nodes.data(), nodes.size(), &fusion));
   }
 }

@@ -50,8 +50,9 @@ class Stream : public OrtSyncStreamImpl {
     CreateNotification = [](Base* self,
                             OrtSyncNotificationImpl** made) noexcept {
       return Guard([&] {
-        *made =
-            new Notification(From(self).allocator_->gpu(), From(self).handle_);
+        *made = std::make_unique<Notification>(From(self).allocator_->gpu(),
+                                               From(self).handle_)
+                    .release();
       });
     };
     Flush = [](Base* self) noexcept {

@@ -46,7 +46,7 @@ class DataTransfer : public OrtDataTransferImpl {
   using Base = OrtDataTransferImpl;
 
   static bool IsOnHost(const OrtMemoryDevice* device) {
-    const OrtEpApi& api = Ort::GetEpApi();
+    const OrtEpApi& api = EpApi();
     return api.MemoryDevice_GetDeviceType(device) ==
                OrtMemoryInfoDeviceType_CPU ||
            api.MemoryDevice_GetMemoryType(device) ==
@@ -67,7 +67,7 @@ class DataTransfer : public OrtDataTransferImpl {
   }
 
   void Copy(const OrtValue* from, OrtValue* to, OrtSyncStream* stream) const {
-    const OrtEpApi& api = Ort::GetEpApi();
+    const OrtEpApi& api = EpApi();
     Gpu* gpu =
         MoverOf(api.Value_GetMemoryDevice(from), api.Value_GetMemoryDevice(to));
     if (gpu == nullptr) Fail("cannot copy between those devices");
@@ -118,8 +118,7 @@ void AddMemcpy(Gpu& gpu, Ort::KernelRegistry& registry) {
        ++number) {
     const auto type = static_cast<ONNXTensorElementDataType>(number);
     if (!DtypeOf(type)) continue;
-    Ort::ThrowOnError(
-        Ort::GetEpApi().GetTensorDataType(type, &types.emplace_back()));
+    Ort::ThrowOnError(EpApi().GetTensorDataType(type, &types.emplace_back()));
   }
   Ort::KernelDefBuilder builder;
   builder.SetOperatorType(kToHost ? "MemcpyToHost" : "MemcpyFromHost")

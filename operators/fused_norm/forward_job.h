@@ -17,8 +17,8 @@ struct MomentsPass {
   static constexpr int kChannels = Form::kChannels;
   static constexpr int kRowsInFlight = 8;
   static constexpr bool kSums = true;
-  using Row = typename Form::Stored;
-  using Sum = typename Form::Sum;
+  using Row = Form::Stored;
+  using Sum = Form::Sum;
 
   struct State {
     Sum center[kChannels];
@@ -87,8 +87,8 @@ struct NormalizePass {
   static constexpr int kChannels = Form::kChannels;
   static constexpr int kRowsInFlight = 6;
   static constexpr bool kSums = false;
-  using Real = typename Form::Real;
-  using Stored = typename Form::Stored;
+  using Real = Form::Real;
+  using Stored = Form::Stored;
 
   struct State {
     Real gain[kChannels];
@@ -143,8 +143,8 @@ struct FusedNormJob {
 
   template <typename Form, typename Backend>
   Status RunAs(const Backend& backend) const {
-    using Real = typename Form::Real;
-    using Stored = typename Form::Stored;
+    using Real = Form::Real;
+    using Stored = Form::Stored;
     const auto* in = static_cast<const Stored*>(x);
     auto* planes = static_cast<PlaneStatistics<Real>*>(statistics);
     PF_ASSIGN_OR_RETURN(

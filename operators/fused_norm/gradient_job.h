@@ -20,9 +20,9 @@ struct GradientSumsPass {
   static constexpr int kChannels = Form::kChannels;
   static constexpr int kRowsInFlight = kWritesDz ? 2 : 4;
   static constexpr bool kSums = true;
-  using Real = typename Form::Real;
-  using Stored = typename Form::Stored;
-  using Sum = typename Form::Sum;
+  using Real = Form::Real;
+  using Stored = Form::Stored;
+  using Sum = Form::Sum;
 
   struct State {
     Real mean[kChannels];
@@ -147,8 +147,8 @@ struct InputGradientPass {
   static constexpr int kChannels = Form::kChannels;
   static constexpr int kRowsInFlight = 4;
   static constexpr bool kSums = false;
-  using Real = typename Form::Real;
-  using Stored = typename Form::Stored;
+  using Real = Form::Real;
+  using Stored = Form::Stored;
 
   struct State {
     Real gain[kChannels];
@@ -210,8 +210,8 @@ struct FusedNormGradientJob {
 
   template <typename Form, bool kWritesDz, typename Backend>
   Status RunAs(const Backend& backend) const {
-    using Real = typename Form::Real;
-    using Stored = typename Form::Stored;
+    using Real = Form::Real;
+    using Stored = Form::Stored;
     const auto* planes = static_cast<const PlaneStatistics<Real>*>(statistics);
     const GradientSumsPass<Form, kWritesDz> sums = {
         planes,

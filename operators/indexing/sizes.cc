@@ -64,12 +64,13 @@ StatusOr<TensorSpecs> InferRange(const Arguments& /*args*/,
     PF_RETURN_IF_ERROR(CheckCount("each input", input, 1));
   }
   const TensorSpec range = RangeOf(inputs);
-  // It holds any int64 exactly.
+  // It holds any int64 exactly, as double does not.
+  using Wide = long double;  // NOLINT(google-runtime-float)
   const auto number = [&](int i) {
-    return IsFloat(range.type) ? static_cast<long double>(range.NumberAt(i))
-                               : static_cast<long double>(range.values[i]);
+    return IsFloat(range.type) ? static_cast<Wide>(range.NumberAt(i))
+                               : static_cast<Wide>(range.values[i]);
   };
-  long double count = (number(1) - number(0)) / number(2);
+  Wide count = (number(1) - number(0)) / number(2);
   // With a step of 0.1 in float32, there are ten from 0 to 1.
   if (range.type == DataType::kFloat32) count = static_cast<float>(count);
   if (range.type == DataType::kFloat64) count = static_cast<double>(count);
@@ -78,7 +79,8 @@ StatusOr<TensorSpecs> InferRange(const Arguments& /*args*/,
                            number(1), " in steps of ", number(2));
   }
   return TensorSpecs{
-      {range.type, {static_cast<int64_t>(std::ceil(std::max(count, 0.0L)))}}};
+      {range.type,
+       {static_cast<int64_t>(std::ceil(std::max(count, Wide{0})))}}};
 }
 
 class RangeOperator final : public Operator {

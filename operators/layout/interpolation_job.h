@@ -98,7 +98,7 @@ struct InterpolationJob {
   template <typename T, int kCount, typename Backend>
   Status RunInRuns(const Backend& backend) const {
     using Body = InterpolationBody<T, kCount>;
-    Body body = {geometry, static_cast<const typename Body::Tap*>(table),
+    Body body = {geometry, static_cast<const Body::Tap*>(table),
                  static_cast<const Adjacent<T, kCount>*>(x),
                  static_cast<Adjacent<T, kCount>*>(y)};
     body.geometry.inner = WideDivisor(geometry.inner.value() / kCount);

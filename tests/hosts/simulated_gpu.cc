@@ -70,7 +70,7 @@ class SimulatedGpu final : public Gpu {
   }
 
   // An event is the stream that it was last recorded on.
-  Event CreateEvent() override { return new Stream(); }
+  Event CreateEvent() override { return static_cast<Event>(new Stream()); }
   void DestroyEvent(Event event) override {
     delete static_cast<Stream*>(event);
   }

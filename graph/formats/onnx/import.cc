@@ -79,6 +79,7 @@ Status CheckAllKnown(const GraphProto& graph) {
   }
   if (counts.empty()) return OkStatus();
   std::vector<std::string> listed;
+  listed.reserve(counts.size());
   for (const auto& [type, count] : counts) {
     listed.push_back(count == 1 ? type : StrCat(type, " (", count, " nodes)"));
   }

@@ -87,7 +87,7 @@ def _activate(z: Tensor, settings: Settings) -> Tensor:
     return y
 
 
-class SpeltNorm(torch.autograd.Function):
+class SpeltNorm(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
     """As `norm` with no residual, but the result is plain arithmetic on X.
 
     Inductor fuses that into its readers, and computes it again rather than save it.

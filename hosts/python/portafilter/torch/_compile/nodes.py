@@ -38,7 +38,7 @@ def equal(a: Any, b: Any) -> bool:
     """Of sizes or shapes, whatever values their symbols take."""
     if isinstance(a, tuple | list):
         return len(a) == len(b) and statically_known_true(sym_eq(tuple(a), tuple(b)))
-    return statically_known_true(a == b)
+    return bool(statically_known_true(a == b))
 
 
 def alike(a: Any, b: Any) -> bool:

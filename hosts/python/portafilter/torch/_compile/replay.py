@@ -89,7 +89,7 @@ def _is_copied_faithfully(node: Any) -> bool:
     if not isinstance(value, Tensor) or not _is_fixed(value):
         return False
     outermost_first = sorted(range(value.ndim), key=value.stride, reverse=True)
-    return value.permute(outermost_first).is_contiguous()
+    return bool(value.permute(outermost_first).is_contiguous())
 
 
 class _Recording:

@@ -23,7 +23,7 @@ from portafilter.torch._compile.chains import Chain, ChainFinder
 from portafilter.torch._compile.nodes import aten
 
 
-class _Rewriter(PropagateUnbackedSymInts):
+class _Rewriter(PropagateUnbackedSymInts):  # type: ignore[misc,unused-ignore]
     """What it runs is recorded."""
 
     def __init__(
@@ -97,7 +97,7 @@ class _Rewriter(PropagateUnbackedSymInts):
         x: Tensor = self.of(norm.source)
         shape = *x.shape[:2], *[1] * (x.ndim - 2)
         scale, shift = norm.operands(self)
-        return (x * scale.reshape(shape) + shift.reshape(shape)).to(x.dtype)  # type: ignore[no-any-return]
+        return (x * scale.reshape(shape) + shift.reshape(shape)).to(x.dtype)  # type: ignore[no-any-return,unused-ignore]
 
     def _average(self, node: Node) -> Tensor:
         x = self.of(node.args[0])
@@ -112,7 +112,7 @@ class _Rewriter(PropagateUnbackedSymInts):
         if not is_product:
             if node in self._dense and order == chains.channels_last_axes(value.ndim):
                 return self._dense[node]
-            return value.permute(order).contiguous()  # type: ignore[no-any-return]
+            return value.permute(order).contiguous()  # type: ignore[no-any-return,unused-ignore]
         rows: Tensor = value.permute(order).reshape(1, -1, value.shape[order[-1]])
         return rows.contiguous()
 
@@ -162,7 +162,7 @@ class _Rewriter(PropagateUnbackedSymInts):
         result = output[0] if kind == "FC" else output.movedim(-1, 1)
         for view in chain.views:
             settings = self.map_nodes_to_values(view.args[1:], view)
-            result = self.call_function(view.target, (result, *settings), {})  # type: ignore[misc]
+            result = self.call_function(view.target, (result, *settings), {})  # type: ignore[misc,unused-ignore]
         return result
 
 

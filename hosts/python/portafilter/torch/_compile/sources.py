@@ -39,8 +39,8 @@ def _evaluate(node: Node) -> Tensor | None:
         args, kwargs = map_arg((each.args, each.kwargs), results.__getitem__)
         on_cpu = {"device": "cpu"} if "device" in kwargs else {}
         with unset_fake_temporarily():
-            results[each] = each.target(*args, **{**kwargs, **on_cpu})  # type: ignore[operator]
-    return results[node]  # type: ignore[no-any-return]
+            results[each] = each.target(*args, **{**kwargs, **on_cpu})  # type: ignore[operator,unused-ignore]
+    return results[node]  # type: ignore[no-any-return,unused-ignore]
 
 
 @dataclass(frozen=True)

@@ -357,8 +357,8 @@ def operands_of(
             rows = torch.full((1, 1), rows, dtype=wide_type, device=like.device)
         rows = rows if rows.dtype == like.dtype else rows.to(wide_type)
         if kind.startswith("sample_"):
-            return rows.expand(like.shape[0], channels).contiguous()  # type: ignore[no-any-return]
-        return rows.reshape(-1).expand(channels).contiguous()  # type: ignore[no-any-return]
+            return rows.expand(like.shape[0], channels).contiguous()  # type: ignore[no-any-return,unused-ignore]
+        return rows.reshape(-1).expand(channels).contiguous()  # type: ignore[no-any-return,unused-ignore]
 
     operands: list[Tensor] = []
     for run in _runs(steps):

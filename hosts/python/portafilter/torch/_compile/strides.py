@@ -161,7 +161,7 @@ def join(function: Any, tensors: list[Tensor], dim: int = 0) -> Tensor:
         all(tensor.ndim > 2 for tensor in tensors)
         and any(nodes.equal(tensor.stride(1), 1) for tensor in tensors)
     ):
-        return function(tensors, dim)  # type: ignore[no-any-return]
+        return function(tensors, dim)  # type: ignore[no-any-return,unused-ignore]
     moved = [tensor.movedim(1, -1) for tensor in tensors]
     joined: Tensor = function(moved, {0: 0, 1: -1}.get(dim, dim - 1))
     return joined.movedim(-1, 1)

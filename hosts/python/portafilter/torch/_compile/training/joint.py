@@ -104,7 +104,7 @@ def _take_sum_of_gradients(node: Node) -> None:
     if (
         total.target is aten.add.Tensor
         and not total.kwargs
-        and nodes.sole_user(total) is node
+        and list(total.users) == [node]
         and all(_is_dense_result(t) and nodes.alike(t, total) for t in total.args)
     ):
         node.update_arg(3, total.args[0])
@@ -115,7 +115,7 @@ def _sums_to_zero(gradient: Any) -> bool:
     """A batch or instance norm takes away whatever is added to a channel before it."""
     source = _item_of(gradient, 0, norm_backward)
     channels = nodes.value_of(gradient).shape[1] if source else None
-    return source is not None and Settings(*source.args[6:]).groups in (0, channels)  # type: ignore[arg-type]
+    return source is not None and Settings(*source.args[6:]).groups in (0, channels)  # type: ignore[arg-type,unused-ignore]
 
 
 def _bias_gradient_source(node: Node) -> Any:
@@ -147,7 +147,7 @@ def _save_updates(graph: Graph) -> None:
 
 
 @dataclass(frozen=True)
-class JointPass(CustomGraphPass):
+class JointPass(CustomGraphPass):  # type: ignore[misc,unused-ignore]
     devices: tuple[str, ...]
     users_pass: Callable[[Graph], None] | None  # Inductor has room for only one.
 
