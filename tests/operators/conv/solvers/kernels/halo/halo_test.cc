@@ -106,6 +106,9 @@ TEST_F(HaloTest, PlainLayersMatchTheReference) {
 }
 
 TEST_F(HaloTest, EveryKernelIsExact) {
+  constexpr const char* kJoinedFrames =
+      "fprop bf16 nhwc n2 c40 k8 i5x9x9 o4x9x9 f3x3x3 p1x1x1 "
+      "joined_frames=3x1 before=scale+silu";
   for (const char* problem : {
            "fprop+statistics f16 nhwc n2 c40 k264 i150 o150",
            "fprop+statistics bf16 nhwc n1 c40 k136 i17x9 o17x9 f2x2",
@@ -115,8 +118,7 @@ TEST_F(HaloTest, EveryKernelIsExact) {
            // Tiles span samples, and skip the taps that meet only padding.
            "fprop+residual f16 nhwc n70 c8 k136 i3x3 o3x3 f3x3 d2x2 p2x2",
            "fprop f16 nhwc n37 c8 k32 i5x5 o3x3 s2x2",
-           ("fprop bf16 nhwc n2 c40 k8 i5x9x9 o4x9x9 f3x3x3 p1x1x1 "
-            "joined_frames=3x1 before=scale+silu"),
+           kJoinedFrames,
            // Each column tile lies in one phase.
            "dgrad+statistics f16 nhwc n1 c32 k8 i18x34 o9x17 f4x4 s2x2 p1x1",
        }) {
