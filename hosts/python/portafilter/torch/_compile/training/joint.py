@@ -101,10 +101,11 @@ def _is_dense_result(node: Any) -> bool:
 def _take_sum_of_gradients(node: Node) -> None:
     """A value with two readers gets two gradients, and `norm_backward` can add them."""
     total = nodes.operand(node, 3)
+    is_only_reader = nodes.sole_user(total) is node
     if (
         total.target is aten.add.Tensor
         and not total.kwargs
-        and list(total.users) == [node]
+        and is_only_reader
         and all(_is_dense_result(t) and nodes.alike(t, total) for t in total.args)
     ):
         node.update_arg(3, total.args[0])
