@@ -5,6 +5,7 @@
 #define PORTAFILTER_CORE_CUDA_HOPPER_H_
 
 #include "core/cuda/ptx.h"
+#include "core/host_device.h"
 
 namespace portafilter {
 
@@ -56,8 +57,9 @@ template <typename T, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
                                              const uint32_t (&a)[4],
                                              uint64_t b);
-// The same with a 16-bit A that is described as B is.
-template <typename T, int kSums>
+// The same with a 16-bit A that is described as B is. With kTransposed, both
+// are from TransposedRows.
+template <typename T, bool kTransposed = false, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums], uint64_t a,
                                              uint64_t b);
 // These two enclose a group of WarpgroupMma.
@@ -110,6 +112,15 @@ __device__ __forceinline__ uint64_t SwizzledRows(uint32_t start, int row_bytes,
                                                  int line_bytes) {
   const uint32_t high = line_bytes >> 4 | (row_bytes == 128 ? 1U : 2U) << 30;
   return uint64_t{high} << 32 | (start >> 4 | 1U << 16);
+}
+
+// Describes such rows as lying along the sum, which takes two lines of eight.
+// A row's values lie along M or N, and the next lot are `further_bytes` on.
+PF_HOST_DEVICE inline uint64_t TransposedRows(uint32_t start, int row_bytes,
+                                              int line_bytes,
+                                              int further_bytes) {
+  const uint32_t high = line_bytes >> 4 | (row_bytes == 128 ? 1U : 2U) << 30;
+  return uint64_t{high} << 32 | (start >> 4 | further_bytes << 12);
 }
 
 // The same operand, that many times 16 bytes further on.
@@ -274,9 +285,9 @@ __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
 
 #define PF_SHARED_WGMMA_OF(form, sums, inputs)                           \
   asm volatile("wgmma.mma_async.sync.aligned." form " {" PF_NAMES_##sums \
-               "}, " inputs ", 1, 1, 1, 0, 0;"                           \
+               "}, " inputs ";" \
                : PF_SUMS_##sums                                          \
-               : "l"(a), "l"(b));
+               : "l"(a), "l"(b), "n"(kTransposed ? 1 : 0));
 
 #define PF_SHARED_WGMMA(shape, sums, inputs)                    \
   if constexpr (std::is_same_v<T, Half>) {                      \
@@ -285,21 +296,21 @@ __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
     PF_SHARED_WGMMA_OF(shape "k16.f32.bf16.bf16", sums, inputs) \
   }
 
-template <typename T, int kSums>
+template <typename T, bool kTransposed, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums], uint64_t a,
                                              uint64_t b) {
   static_assert(sizeof(T) == 2);
   if constexpr (kSums == 16) {
-    PF_SHARED_WGMMA("m64n32", 16, "%16, %17")
+    PF_SHARED_WGMMA("m64n32", 16, "%16, %17, 1, 1, 1, %18, %18")
   } else if constexpr (kSums == 32) {
-    PF_SHARED_WGMMA("m64n64", 32, "%32, %33")
+    PF_SHARED_WGMMA("m64n64", 32, "%32, %33, 1, 1, 1, %34, %34")
   } else if constexpr (kSums == 48) {
-    PF_SHARED_WGMMA("m64n96", 48, "%48, %49")
+    PF_SHARED_WGMMA("m64n96", 48, "%48, %49, 1, 1, 1, %50, %50")
   } else if constexpr (kSums == 64) {
-    PF_SHARED_WGMMA("m64n128", 64, "%64, %65")
+    PF_SHARED_WGMMA("m64n128", 64, "%64, %65, 1, 1, 1, %66, %66")
   } else {
     static_assert(kSums == 96);
-    PF_SHARED_WGMMA("m64n192", 96, "%96, %97")
+    PF_SHARED_WGMMA("m64n192", 96, "%96, %97, 1, 1, 1, %98, %98")
   }
 }
 

@@ -40,7 +40,7 @@ std::span<const std::string_view> SolverNames() {
                                        "depthwise_long",  "depthwise_nhwc",
                                        "via_nchw",        "narrow_groups",
                                        "few_channels",    "thin_pointwise",
-                                       "few_rows",        "halo",
+                                       "few_rows",        "halo", "halo_dw",
                                        "warpgroup",       "patches",
                                        "via_nhwc",        "batch_split",
                                        "split",           "pointwise",

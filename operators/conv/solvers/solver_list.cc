@@ -7,6 +7,7 @@
 #include "operators/conv/solvers/kernels/few_channels/few_channels.h"
 #include "operators/conv/solvers/kernels/few_rows/few_rows.h"
 #include "operators/conv/solvers/kernels/halo/halo.h"
+#include "operators/conv/solvers/kernels/halo_dw/halo_dw.h"
 #include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/kernels/patches/patches.h"
 #include "operators/conv/solvers/kernels/thin_pointwise/thin_pointwise.h"
@@ -40,6 +41,7 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &ThinPointwiseSolver(),
       &FewRowsSolver(),
       &HaloSolver(),
+      &HaloDwSolver(),
       &WarpgroupSolver(),
       &PatchesSolver(),
 

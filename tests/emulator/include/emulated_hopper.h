@@ -21,17 +21,30 @@ struct Barrier {
 };
 
 // Word `word` of the 8 that a column of the described operand has.
-inline uint32_t OperandWord(uint64_t descriptor, int column, int word) {
+inline uint32_t OperandWord(uint64_t descriptor, int column, int word,
+                            bool transposed) {
   const auto field = [&](int bit) {
     return static_cast<int>(descriptor >> bit & 0x3fff) * 16;
   };
+  const int row_bytes = descriptor >> 62 == 1 ? 128 : 64;
+  const auto swizzled = [&](int at) {
+    return at ^ (at >> 7) % (row_bytes / 16) << 4;
+  };
+  if (transposed) {
+    const int at = field(0) + 2 * column / row_bytes * field(16) +
+                   2 * column % row_bytes + word / 4 * field(32) +
+                   word % 4 * 2 * row_bytes;
+    const auto value = [&](int place) -> uint32_t {
+      return *reinterpret_cast<const uint16_t*>(SharedMemory() +
+                                                swizzled(place));
+    };
+    return value(at) | value(at + row_bytes) << 16;
+  }
   int at = field(0) + column / 8 * field(32);
   if (descriptor >> 62 == 0) {
     at += column % 8 * 16 + word / 4 * field(16) + word % 4 * 4;
   } else {
-    const int row_bytes = descriptor >> 62 == 1 ? 128 : 64;
-    at += column % 8 * row_bytes + word * 4;
-    at ^= (at >> 7) % (row_bytes / 16) << 4;
+    at = swizzled(at + column % 8 * row_bytes + word * 4);
   }
   return *reinterpret_cast<const uint32_t*>(SharedMemory() + at);
 }
@@ -100,8 +113,8 @@ inline void CopyBulk(void* to, const void* from, int bytes,
   std::memcpy(to, from, bytes);
 }
 
-template <typename T, int kSums>
-void WarpgroupMma(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
+template <typename T, bool kTransposed, int kSums>
+void EmulateProduct(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
   struct Operands {
     float* d;
     const uint32_t* a;
@@ -126,7 +139,7 @@ void WarpgroupMma(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
       float sums[16] = {};
       for (int k = 0; k < kDepth; ++k) {
         const float right = emulator::ElementOf<T>(
-            emulator::OperandWord(of(0).b, column, k / kPerRegister),
+            emulator::OperandWord(of(0).b, column, k / kPerRegister, kTransposed),
             k % kPerRegister);
         for (int row = 0; row < 16; ++row) sums[row] += left[k][row] * right;
       }
@@ -139,15 +152,20 @@ void WarpgroupMma(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
 }
 
 template <typename T, int kSums>
+void WarpgroupMma(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
+  EmulateProduct<T, false>(d, a, b);
+}
+
+template <typename T, bool kTransposed, int kSums>
 void WarpgroupMma(float (&d)[kSums], uint64_t a, uint64_t b) {
   const int lane = threadIdx.x % emulator::kLanes;
   const int row =
       threadIdx.x % kWarpgroupSize / emulator::kLanes * 16 + lane / 4;
   uint32_t words[4];
   for (int i = 0; i < 4; ++i) {
-    words[i] = emulator::OperandWord(a, row + i % 2 * 8, i / 2 * 4 + lane % 4);
+    words[i] = emulator::OperandWord(a, row + i % 2 * 8, i / 2 * 4 + lane % 4, kTransposed);
   }
-  WarpgroupMma<T>(d, words, b);
+  EmulateProduct<T, kTransposed>(d, words, b);
 }
 
 template <int kCount>

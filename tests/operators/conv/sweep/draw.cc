@@ -152,7 +152,7 @@ std::string DrawSolver(Random& random, Family family, bool planar) {
       return "patches";
     default:
       return random.OneIn(2) && family == Family::kDense
-                 ? random.Pick({"warpgroup", "halo"})
+                 ? random.Pick({"warpgroup", "halo", "halo_dw"})
                  : random.Pick({"via_nhwc", "via_nhwc", "batch_split",
                                 "batch_split", "cudnn", "cudnn", "split",
                                 "epilogue", "explicit_padding", "realign",

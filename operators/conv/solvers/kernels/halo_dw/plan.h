@@ -1,0 +1,17 @@
+// From a tiling to its kernels.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_DW_PLAN_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_DW_PLAN_H_
+
+#include "operators/conv/solver.h"
+#include "operators/conv/solvers/kernels/halo_dw/tiling.h"
+
+namespace portafilter::halo_dw {
+
+// Whether this build has the kernels.
+Status CheckBuilt();
+
+StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling);
+
+}  // namespace portafilter::halo_dw
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_DW_PLAN_H_
