@@ -17,6 +17,13 @@ double MicrosecondsToMove(double bytes) {
   return OnAnH100({.bytes = bytes}).memory;
 }
 
+double SpeedOverFloor(const GpuInfo& gpu) {
+  const Work work = {.bytes = 1, .product_bytes = 1};
+  const PeakTimes there = OnAnH100(work);
+  const PeakTimes here = AtPeakRates(work, gpu);
+  return std::max({1.0, there.memory / here.memory, there.math / here.math});
+}
+
 double FloorMicroseconds(const ConvProblem& problem) {
   int64_t elements = 0;
   for (const ConvTensor tensor : problem.tensors()) {

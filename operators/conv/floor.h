@@ -2,6 +2,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_FLOOR_H_
 #define PORTAFILTER_OPERATORS_CONV_FLOOR_H_
 
+#include "core/cuda/runtime.h"
 #include "operators/conv/problem.h"
 
 namespace portafilter {
@@ -12,6 +13,9 @@ double MicrosecondsToMove(double bytes);
 // The larger of the direct convolution's work at the tensor cores' rate, and
 // moving each tensor once.
 double FloorMicroseconds(const ConvProblem& problem);
+
+// How many times faster than those floors that GPU may be, and at least 1.
+double SpeedOverFloor(const GpuInfo& gpu);
 
 }  // namespace portafilter
 

@@ -30,10 +30,10 @@ Status TimeSolver(const ConvSolver& solver, const ConvRequest& request,
     const auto built = GpuSelector().planner().Build(
         solver, request, candidate.config, PlanNothing);
     if (!built.ok()) continue;
-    // The first run may load the kernel.
     PF_ASSIGN_OR_RETURN(double time, trial.Microseconds(built->plan, 1));
-    PF_ASSIGN_OR_RETURN(
-        time, trial.Microseconds(built->plan, time < kTooSlowToRepeat ? 5 : 1));
+    if (time < kTooSlowToRepeat) {
+      PF_ASSIGN_OR_RETURN(time, trial.Microseconds(built->plan, 5));
+    }
     const PeakTimes peak = AtPeakRates(*work, request.gpu);
     std::cout << request.problem << "," << solver.name() << "," << work->kernel
               << "," << work->launches << "," << peak.memory << "," << peak.math

@@ -20,7 +20,8 @@ class ConvTrial {
   // OutOfMemory and Unavailable, are not the plan's fault.
   virtual Status Verify(const ConvPlan& plan) = 0;
 
-  // The median of that many runs. The plan may be for a part of the problem.
+  // The median of that many runs, after one to warm up, on the inputs of the
+  // last check. The plan may be for a part of the problem.
   virtual StatusOr<double> Microseconds(const ConvPlan& plan, int runs) = 0;
 };
 

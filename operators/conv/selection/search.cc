@@ -18,29 +18,42 @@ constexpr double kShareOfBudgetToUse = 0.75;
 // An inner search leaves its rivals the rest of the time.
 constexpr double kShareOfTimeForInner = 0.55;
 constexpr double kSecondsToCompile = 0.6;
-// Compiling takes most of a search's time, and so needs this much to gain.
+// Compiling takes most of a search's time, and so needs the best to be this far
+// from the floor: the first if its own solver leads, and else the second.
 constexpr double kWorthCompiling = 2;
+constexpr double kWorthCompilingFromBehind = 5;
 constexpr double kLaunchMicroseconds = 10;
 constexpr double kSecondsToList = 0.05;
 // Even with no time left, this many candidates are timed, and one of each
 // solver.
 constexpr size_t kLeastTimed = 3;
-// A solver whose first few candidates are this far behind is given up.
-constexpr int kTriesBeforeGivingUp = 3;
+
+// A solver is given up if it is that far behind after that many candidates.
+struct Patience {
+  int tries;
+  double ratio;
+};
 constexpr double kHopelessRatio = 2.5;
-// Or its very first, if that is this far behind and costly to try again.
+constexpr Patience kPatience[] = {{2, kHopelessRatio}, {4, 1.6}, {8, 1.3}};
+// Or after its very first, if that is this far behind and costly to try again.
 constexpr double kOutclassedRatio = 8;
 constexpr double kCostlyMicroseconds = 2000;
+// Or once so many in a row have failed to gain that much on its own best.
+constexpr int kMostFruitless = 16;
+constexpr double kGain = 0.98;
+
+// A candidate whose first run is this near the best gets more runs.
+constexpr double kPromisingRatio = 1.15;
 // Candidates this near the best are timed again, side by side, and keep the
 // better time. Under load, a kernel takes a third longer now and then.
 constexpr double kCloseRatio = 1.4;
-constexpr size_t kMaxFinalists = 8;
+constexpr size_t kMaxFinalists = 5;
 // So many, even with no time left.
 constexpr size_t kLeastFinalists = 3;
 
-// Enough runs to fill about two milliseconds.
+// Enough runs to fill about a millisecond.
 int RunsFor(double microseconds) {
-  return static_cast<int>(std::clamp(2000 / (microseconds + 1), 3.0, 9.0));
+  return static_cast<int>(std::clamp(1000 / (microseconds + 1), 3.0, 9.0));
 }
 
 // About one of that many parts of the problem, in the same tensors.
@@ -91,17 +104,25 @@ class ConvSearch::Contest {
       rounds = std::max(rounds, candidates->size());
       entrants.push_back({solver, *std::move(candidates)});
     }
-    // Rewrites are costly to search, and a good rival lets us skip them.
+    // Rewrites are costly to search, and a good rival lets us skip them. So one
+    // that could not halve the best waits for all the kernels.
     std::ranges::stable_partition(entrants, [](const Entrant& entrant) {
       return !IsRewrite(*entrant.solver);
     });
+    std::vector<std::pair<Entrant*, const Candidate*>> waiting;
     for (size_t round = 0; round < rounds; ++round) {
       for (Entrant& entrant : entrants) {
-        if (round < entrant.candidates.size()) {
-          Try(entrant, entrant.candidates[round]);
+        if (round >= entrant.candidates.size()) continue;
+        const Candidate& candidate = entrant.candidates[round];
+        if (entrant.solver->has_inner_problems() &&
+            2 * LeastMicroseconds(candidate) > best_) {
+          waiting.emplace_back(&entrant, &candidate);
+        } else {
+          Try(entrant, candidate);
         }
       }
     }
+    for (const auto& [entrant, candidate] : waiting) Try(*entrant, *candidate);
   }
 
   bool has_winner() const { return !finishers_.empty(); }
@@ -125,7 +146,10 @@ class ConvSearch::Contest {
       }
     }
     Rank();
-    return std::move(finishers_.front().chosen);
+    // The one that led before has been verified.
+    return std::move(std::ranges::find_if(finishers_, [&](Finisher& finalist) {
+                       return finalist.verified || Verify(finalist.chosen).ok();
+                     })->chosen);
   }
 
   void Report(const Verdict& verdict) {
@@ -148,15 +172,32 @@ class ConvSearch::Contest {
     const ConvSolver* solver;
     std::vector<Candidate> candidates;
     int timed = 0;
+    int fruitless = 0;
     double best = kNever;
   };
 
   struct Finisher {
     ChosenPlan chosen;
     double microseconds = 0;
+    bool verified = false;
   };
 
   double SecondsLeft() const { return deadline_ - search_.Now(); }
+
+  double LeastMicroseconds(const Candidate& candidate) const {
+    return candidate.least_microseconds / SpeedOverFloor(request_.gpu);
+  }
+
+  bool IsFarBehind(const Entrant& entrant) const {
+    return std::ranges::any_of(kPatience,
+                               [&](Patience patience) {
+                                 return entrant.timed >= patience.tries &&
+                                        entrant.best > patience.ratio * best_;
+                               }) ||
+           (entrant.timed > 0 &&
+            entrant.best >
+                std::max(kOutclassedRatio * best_, kCostlyMicroseconds));
+  }
 
   void Rank() {
     std::stable_sort(finishers_.begin(), finishers_.end(),
@@ -177,20 +218,22 @@ class ConvSearch::Contest {
                            : SecondsLeft() < 0 && !owed) {
       return Unsupported("the search is out of time");
     }
+    const double worth =
+        entrant.best == best_ ? kWorthCompiling : kWorthCompilingFromBehind;
     if (candidate.compiles &&
-        best_ < kWorthCompiling * FloorMicroseconds(request_.problem) +
+        best_ < worth * FloorMicroseconds(request_.problem) +
                     kLaunchMicroseconds) {
       return Unsupported("the best is too near the floor to compile a rival");
     }
-    if (candidate.least_microseconds > best_) {
+    if (LeastMicroseconds(candidate) > best_) {
       return Unsupported(
           "its arithmetic or memory traffic alone takes longer than the best");
     }
-    if ((entrant.timed >= kTriesBeforeGivingUp &&
-         entrant.best > kHopelessRatio * best_) ||
-        (entrant.timed > 0 && entrant.best > std::max(kOutclassedRatio * best_,
-                                                      kCostlyMicroseconds))) {
+    if (IsFarBehind(entrant)) {
       return Unsupported("this solver's likeliest candidates were far slower");
+    }
+    if (entrant.fruitless >= kMostFruitless) {
+      return Unsupported("this solver's candidates have stopped gaining");
     }
     return OkStatus();
   }
@@ -203,13 +246,8 @@ class ConvSearch::Contest {
     const auto built =
         search_.planner_.Build(solver, sliced, candidate.config, nullptr);
     if (!built.ok()) return OkStatus();
-    // The first run may load the kernel, so a slow one gets a second.
-    for (int attempt = 0; attempt < 2; ++attempt) {
-      PF_ASSIGN_OR_RETURN(const double time,
-                          trial_.Microseconds(built->plan, 1));
-      if (time < kHopelessRatio * best_) return OkStatus();
-      if (time > 1e5) break;
-    }
+    PF_ASSIGN_OR_RETURN(const double time, trial_.Microseconds(built->plan, 1));
+    if (time < kHopelessRatio * best_) return OkStatus();
     return Unsupported("a slice of the problem takes longer than the best");
   }
 
@@ -230,10 +268,10 @@ class ConvSearch::Contest {
     return CheckSliceIsFast(*entrant.solver, candidate, 16);
   }
 
-  // Also a plan that has passed before, since this run warms it up.
   Status Verify(const ChosenPlan& chosen) {
     const Status verdict = search_.verdicts_.Remember(
         request_, chosen, trial_.Verify(chosen.plan));
+    has_inputs_ = verdict.ok();
     if (verdict.code() != StatusCode::kInternal) return verdict;
     // It runs as asked, and the selector warns of it.
     if (request_.policy.forces_algorithm()) return OkStatus();
@@ -254,16 +292,21 @@ class ConvSearch::Contest {
             }));
     verdict.choice = chosen.choice;
     verdict.workspace_bytes = chosen.plan.workspace_bytes;
-    PF_RETURN_IF_ERROR(Verify(chosen));
 
+    // A check takes longer than a timing, so only a new leader gets one.
+    bool verified = !has_inputs_;
+    if (verified) PF_RETURN_IF_ERROR(Verify(chosen));
     PF_ASSIGN_OR_RETURN(double time, trial_.Microseconds(chosen.plan, 1));
-    if (time < kHopelessRatio * best_) {
+    if (time < kPromisingRatio * best_) {
       PF_ASSIGN_OR_RETURN(time,
                           trial_.Microseconds(chosen.plan, RunsFor(time)));
     }
+    if (time < best_ && !std::exchange(verified, true)) {
+      PF_RETURN_IF_ERROR(Verify(chosen));
+    }
     verdict.microseconds = time;
     best_ = std::min(best_, time);
-    finishers_.push_back({std::move(chosen), time});
+    finishers_.push_back({std::move(chosen), time, verified});
     return OkStatus();
   }
 
@@ -275,6 +318,8 @@ class ConvSearch::Contest {
     }
     if (verdict.passed_over.ok()) {
       ++entrant.timed;
+      ++entrant.fruitless;
+      if (verdict.microseconds < kGain * entrant.best) entrant.fruitless = 0;
       entrant.best = std::min(entrant.best, verdict.microseconds);
     } else {
       last_failure_ = verdict.passed_over;
@@ -287,6 +332,7 @@ class ConvSearch::Contest {
   ConvTrial& trial_;
   double deadline_;
   double best_ = kNever;
+  bool has_inputs_ = false;  // A check that passes leaves them in the trial.
   std::vector<Finisher> finishers_;
   Status last_failure_;
 };

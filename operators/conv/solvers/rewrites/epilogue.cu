@@ -1,4 +1,5 @@
 #include "core/cuda/launch.h"
+#include "operators/conv/floor.h"
 #include "operators/conv/solvers/common/epilogue.h"
 #include "operators/conv/solvers/common/results.h"
 #include "operators/conv/solvers/rewrites/epilogue.h"
@@ -71,15 +72,26 @@ Status Finish(const ConvProblem& problem, const ConvBuffers& buffers,
   return NormalizeOutput(problem, buffers.out, stream);
 }
 
-class SeparateEpilogue final : public SingleCandidateSolver {
+class SeparateEpilogue final : public ConvSolver {
  public:
   SeparateEpilogue()
-      : SingleCandidateSolver("epilogue", Role::kAdapter, feature::kPlain) {}
+      : ConvSolver("epilogue", Role::kAdapter, feature::kPlain) {}
 
   Status CheckClass(const ConvRequest& request) const override {
     return request.problem.has_epilogue()
                ? OkStatus()
                : Unsupported("there is no bias, residual or activation");
+  }
+
+  StatusOr<std::vector<Candidate>> Candidates(
+      const ConvRequest& request) const override {
+    // The L2 cache may still hold the last of the result.
+    const double bytes = WorkOf(request, "")->bytes -
+                         static_cast<double>(request.gpu.l2_cache_bytes);
+    return std::vector<Candidate>{
+        {.least_microseconds =
+             FloorMicroseconds(request.problem.WithoutEpilogue()) +
+             MicrosecondsToMove(std::max(bytes, 0.0))}};
   }
 
   std::optional<Work> WorkOf(const ConvRequest& request,

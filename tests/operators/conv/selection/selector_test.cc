@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <map>
 #include <thread>
@@ -104,7 +105,7 @@ class FakeLab final : public ConvLab {
 
   Status preparing;
   size_t memory = kNoLimit;
-  double seconds_to_verify = 0;
+  double seconds_to_time = 0;
   double clock = 0;
   int verified = 0;
   std::map<const Engine*, int> timings;
@@ -116,7 +117,6 @@ class FakeLab final : public ConvLab {
 
     Status Verify(const ConvPlan& plan) override {
       ++lab_.verified;
-      lab_.clock += lab_.seconds_to_verify;
       if (plan.workspace_bytes > lab_.memory) return OutOfMemory("no room");
       PF_ASSIGN_OR_RETURN(const Engines engines, EnginesThatRun(plan));
       return std::ranges::any_of(engines, &Engine::wrong)
@@ -124,7 +124,10 @@ class FakeLab final : public ConvLab {
                  : OkStatus();
     }
     StatusOr<double> Microseconds(const ConvPlan& plan, int /*runs*/) override {
-      const Engine* engine = EngineThatRuns(plan);
+      lab_.clock += lab_.seconds_to_time;
+      if (plan.workspace_bytes > lab_.memory) return OutOfMemory("no room");
+      PF_ASSIGN_OR_RETURN(const Engines engines, EnginesThatRun(plan));
+      const Engine* engine = engines.back();
       const bool slowed = engine->slow_timings > lab_.timings[engine]++;
       return engine->microseconds * (slowed ? 1.35 : 1);
     }
@@ -388,12 +391,12 @@ TEST_F(SelectorTest, ForcesASolverByName) {
 
 TEST_F(SelectorTest, SearchesOnceAndRemembers) {
   EXPECT_EQ(Decide(Search()), "library:e2 by search");
-  EXPECT_EQ(lab_.verified, 3);
+  EXPECT_EQ(lab_.verified, 2) << "e1 never leads";
   EXPECT_EQ(Decide(Search()), "library:e2 by record");
   Restart();
   EXPECT_EQ(Decide(Search()), "library:e2 by record");
   EXPECT_EQ(Decide(), "library:e2 by record");
-  EXPECT_EQ(lab_.verified, 4) << "the new process checks the record once";
+  EXPECT_EQ(lab_.verified, 3) << "the new process checks the record once";
 }
 
 TEST_F(SelectorTest, ThreadsShareOneSearch) {
@@ -402,7 +405,7 @@ TEST_F(SelectorTest, ThreadsShareOneSearch) {
     thread = std::jthread([&] { EXPECT_OK(Select(Search())); });
   }
   threads.clear();
-  EXPECT_EQ(lab_.verified, 3);
+  EXPECT_EQ(lab_.verified, 2);
 }
 
 TEST_F(SelectorTest, ARecordServesOnlyItsOwnRequest) {
@@ -439,43 +442,59 @@ TEST_F(SelectorTest, AWrongCandidateIsDroppedAndLogged) {
 }
 
 TEST_F(SelectorTest, ASearchKeepsItsBudget) {
-  for (int i = 0; i < 100; ++i) library_.engines[StrCat("x", i)] = {};
-  lab_.seconds_to_verify = 0.01;
+  for (int i = 100; i < 200; ++i) {
+    library_.engines[StrCat("x", i)] = {.microseconds = 50 * std::pow(0.95, i)};
+  }
+  lab_.seconds_to_time = 0.005;
   ASSERT_OK(Select(Search()));
   EXPECT_LE(lab_.clock, 0.2);
   problem_ = *ParseProblem("fprop f32 nchw n999 c999 k999 i999 o999");
   lab_ = FakeLab();
-  lab_.seconds_to_verify = 0.1;
+  lab_.seconds_to_time = 0.05;
   ASSERT_OK(Select(Search()));
   EXPECT_GT(lab_.clock, 1);
   EXPECT_LE(lab_.clock, 2);
 }
 
 TEST_F(SelectorTest, AnEngineThatMetAThrottledCardIsTimedAgain) {
-  library_.engines["e1"] = {.microseconds = 48, .slow_timings = 2};
-  EXPECT_EQ(Decide(Search()), "library:e1 by search");
+  library_.engines["e3"] = {.microseconds = 48, .slow_timings = 1};
+  EXPECT_EQ(Decide(Search()), "library:e3 by search");
+}
+
+TEST_F(SelectorTest, AWrongEngineThatLeadsOnlyAtTheEndIsDroppedToo) {
+  library_.engines["e3"] = {
+      .microseconds = 48, .wrong = true, .slow_timings = 1};
+  LogCapture log;
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+  EXPECT_EQ(log.Count("dropped library:e3"), 1);
 }
 
 TEST_F(SelectorTest, ASolverThatStartsFarBehindIsGivenUp) {
   library_.engines["e1"].microseconds = 20'000;
-  library_.engines["e2"].microseconds = 60e6;
   EXPECT_EQ(Decide(Search()), "own:a by search");
-  EXPECT_EQ(lab_.verified, 2);
+  EXPECT_EQ(lab_.timings.size(), 2U);
+}
+
+TEST_F(SelectorTest, ASolverThatStopsGainingIsGivenUp) {
+  for (int i = 0; i < 100; ++i) library_.engines[StrCat("x", i)] = {};
+  EXPECT_EQ(Decide(Search()), "library:e2 by search");
+  EXPECT_EQ(lab_.timings.size(), 3U + 16);
 }
 
 TEST_F(SelectorTest, AnEngineThatIsSlowOnASliceNeverRunsWhole) {
   own_.engines["a"].microseconds = 400;
   library_.engines["e1"].microseconds = 1500;
   library_.engines["e2"].microseconds = 60e6;
+  LogCapture log;
   EXPECT_EQ(Decide(Search()), "own:a by search");
-  EXPECT_EQ(lab_.verified, 2);
+  EXPECT_EQ(log.Count(" time="), 2);
 }
 
 TEST_F(SelectorTest, ASlowStartStillComparesCandidates) {
   library_.engines["e3"] = {.microseconds = 1};
-  lab_.seconds_to_verify = 10;
+  lab_.seconds_to_time = 10;
   EXPECT_EQ(Decide(Search()), "library:e2 by search");
-  EXPECT_EQ(lab_.verified, 3);
+  EXPECT_EQ(lab_.timings.size(), 3U);
 }
 
 TEST_F(SelectorTest, ASearchShortOfMemoryIsNotStored) {
