@@ -74,6 +74,7 @@ enum class ActsAs {
   kSoftmax,
   kIsNan,
   kWhere,
+  kTrainingBatchNorm,  // SpatialBN without `is_test`.
 };
 
 // Asks what an operator does along the axes of its first input, as those are

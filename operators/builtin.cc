@@ -37,6 +37,7 @@ Status RegisterBuiltinOperators(Registry& registry) {
   PF_RETURN_IF_ERROR(RegisterFc(registry));
   PF_RETURN_IF_ERROR(RegisterFills(registry));
   PF_RETURN_IF_ERROR(RegisterFusedNorm(registry));
+  PF_RETURN_IF_ERROR(RegisterRunningStatistics(registry));
   PF_RETURN_IF_ERROR(RegisterGates(registry));
   PF_RETURN_IF_ERROR(RegisterGroupNorms(registry));
   PF_RETURN_IF_ERROR(RegisterInterpolation(registry));

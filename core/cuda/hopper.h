@@ -285,7 +285,7 @@ __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
 
 #define PF_SHARED_WGMMA_OF(form, sums, inputs)                           \
   asm volatile("wgmma.mma_async.sync.aligned." form " {" PF_NAMES_##sums \
-               "}, " inputs ";" \
+               "}, " inputs ";"                                          \
                : PF_SUMS_##sums                                          \
                : "l"(a), "l"(b), "n"(kTransposed ? 1 : 0));
 

@@ -2,7 +2,6 @@
 #include <utility>
 #include <vector>
 
-#include "core/argument_editor.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/readers.h"
 #include "graph/passes/spelt_activation.h"
@@ -32,13 +31,6 @@ StatusOr<ValueId> AddZeroBias(Graph& graph, const Node& conv) {
                       Tensor::FromValues(*y.type.element, {channels},
                                          std::vector<double>(channels)));
   return graph.AddConstant(y.name + "_bias", std::move(zeros));
-}
-
-void SetActivation(Activation activation, OperatorDef& conv) {
-  const ActivationFacts facts = FactsOf(activation);
-  ArgumentEditor editor(&conv);
-  editor.SetString("activation", std::string(facts.name));
-  if (facts.has_alpha) editor.SetFloat("activation_alpha", activation.alpha);
 }
 
 }  // namespace

@@ -26,6 +26,9 @@ struct OptimizeOptions {
   // The result will only be run, at these sizes, and never differentiated. That
   // allows more fusing. A Predictor always does so.
   bool only_to_run = false;
+  // Fuses a 16-bit, channels-last batch norm in training with the sum and the
+  // activation after it. That is for a net that is then differentiated.
+  bool fuse_training_norms = false;
 };
 
 }  // namespace portafilter

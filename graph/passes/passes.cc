@@ -30,6 +30,7 @@ Status RunPasses(Graph& graph, const OptimizeOptions& options) {
         KeepChannelsLast(graph, options.repack_variable_filters));
     PF_RETURN_IF_ERROR(MergeTransposes(graph));
   }
+  if (options.fuse_training_norms) PF_RETURN_IF_ERROR(FuseTrainingNorms(graph));
   if (options.fuse && options.only_to_run) PF_RETURN_IF_ERROR(FuseSteps(graph));
   // A pass types the values that it adds. The schemas check that, once.
   for (const Node& node : graph.nodes()) {

@@ -59,6 +59,10 @@ Status KeepChannelsLast(Graph& graph, bool any_filter);
 // Consecutive permutations become one, or none.
 Status MergeTransposes(Graph& graph);
 
+// A 16-bit NHWC batch norm in training becomes FusedNorm, and takes over the
+// sum and the activation after it.
+Status FuseTrainingNorms(Graph& graph);
+
 // A 16-bit NHWC convolution becomes FusedConv, which has no gradient. It takes
 // over the concatenation, norm, gate and element-wise steps around it, and
 // gives a norm or a mean after it their sums.

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "core/argument_editor.h"
 #include "graph/passes/constants.h"
 #include "graph/passes/probe.h"
 #include "graph/passes/queries.h"
@@ -205,6 +206,13 @@ StatusOr<std::optional<Activation>> ActivationOf(const Graph& graph,
                       Identify(graph, node.inputs[0], {index}, {1}));
   if (!found) return std::nullopt;
   return found->activation;
+}
+
+void SetActivation(Activation activation, OperatorDef& def) {
+  const ActivationFacts facts = FactsOf(activation);
+  ArgumentEditor editor(&def);
+  editor.SetString("activation", std::string(facts.name));
+  if (facts.has_alpha) editor.SetFloat("activation_alpha", activation.alpha);
 }
 
 }  // namespace portafilter

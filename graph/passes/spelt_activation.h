@@ -38,6 +38,9 @@ StatusOr<std::optional<SpeltActivation>> FindActivationOf(
 StatusOr<std::optional<Activation>> ActivationOf(const Graph& graph,
                                                  size_t index);
 
+// Gives an operator the arguments `activation` and `activation_alpha`.
+void SetActivation(Activation activation, OperatorDef& def);
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_GRAPH_PASSES_SPELT_ACTIVATION_H_

@@ -166,10 +166,13 @@ void RegisterCast() {
 Status Register(bool with_cuda) {
   PF_RETURN_IF_ERROR(BindStableAbi(with_cuda));
   RegisterKernel("portafilter", "convolution", Forward<false>);
+  RegisterKernel("portafilter", "convolution.bare", Forward<false>);
   RegisterKernel("portafilter", "convolution_backward", Backward<false>);
+  RegisterKernel("portafilter", "convolution_backward.bare", Backward<false>);
   RegisterKernel("aten", "convolution_overrideable", Forward<true>);
   RegisterKernel("aten", "convolution_backward_overrideable", Backward<true>);
   RegisterKernel("portafilter", "norm", NormForward);
+  RegisterKernel("portafilter", "norm.bare", NormForward);
   RegisterKernel("portafilter", "norm_statistics", NormStatistics);
   RegisterKernel("portafilter", "norm_backward", NormBackward);
   // Python warns if the kernel is missing.

@@ -51,7 +51,9 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"few_rows", 3.96, 0.9, 3.45, 8.23e-09},                   // 0.97 to 1.04
     {"folding_copy", 6.38, 1.22, 0, 0},                        // 0.79 to 1.19
     {"halo", 9.12, 0.9, 0.991, 0},                             // 0.96 to 1.05
-    {"halo_dw", 4, 1.1, 1.1, 0},  // 1 to 1
+    {"halo_dw", 4, 1.1, 1.1, 0},                               // 1 to 1
+    {"halo_phases", 9.12, 0.9, 0.991, 0},                      // 1 to 1
+    {"halo_strided", 9.12, 0.9, 0.991, 0},                     // 1 to 1
     {"narrow_groups_backward", 13.1, 2.49, 3.09, 0.0273},      // 0.95 to 1.05
     {"narrow_groups_backward_nchw", 10.2, 2.35, 3.66, 0.105},  // 0.99 to 1.01
     {"narrow_groups_data", 6.16, 1.91, 3.22, 0.0119},          // 0.93 to 1.07

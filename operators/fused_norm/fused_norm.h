@@ -8,6 +8,7 @@
 namespace portafilter {
 
 Status RegisterFusedNorm(Registry& registry);
+Status RegisterRunningStatistics(Registry& registry);
 
 }  // namespace portafilter
 

@@ -1,6 +1,7 @@
 #include "operators/common/cuda_backend.h"
 #include "operators/fused_norm/forward_job.h"
 #include "operators/fused_norm/gradient_job.h"
+#include "operators/fused_norm/running_job.h"
 #include "operators/fused_norm/sweep_kernel.h"
 
 namespace portafilter {
@@ -18,5 +19,6 @@ StatusOr<int64_t> Sweep(const CudaBackend& backend, const SweepShape& shape,
 
 template Status RunOnCuda(const FusedNormJob&, Stream);
 template Status RunOnCuda(const FusedNormGradientJob&, Stream);
+template Status RunOnCuda(const RunningStatisticsJob&, Stream);
 
 }  // namespace portafilter

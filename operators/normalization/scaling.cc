@@ -315,8 +315,10 @@ Schema BatchNormSchema() {
       .gradient = MakeBatchNormGradient,
       .traits =
           [](const Arguments& args) {
-            return ScalingTraits(args.Bool("is_test") ? TestBatchNormOf
-                                                      : nullptr);
+            if (args.Bool("is_test")) return ScalingTraits(TestBatchNormOf);
+            Traits traits = ScalingTraits(nullptr);
+            traits.acts_as = ActsAs::kTrainingBatchNorm;
+            return traits;
           }};
   schema.inputs.push_back(
       {"mean", "The running mean. It may have the types that scale may."});

@@ -463,5 +463,40 @@ TEST(OptimizeTest, LeavesTypesThatHaveOtherEngines) {
   EXPECT_EQ(TypesOf(result.net), "Conv Relu");
 }
 
+TEST(TrainingNormsTest, TakeOverTheSumAndTheActivation) {
+  const auto norm = [](const std::string& input, const std::string& output,
+                       const std::string& running = "mean,var") {
+    return Op("SpatialBN", StrCat(input, ",scale,shift,", running),
+              StrCat(output, ",", running, ",", output, "_m,", output, "_v"),
+              "is_test=0 momentum=0.7 epsilon=0.1 order='NHWC'");
+  };
+  const auto fused = [](const std::string& text, int64_t channels = 8) {
+    SampleNet sample = {
+        text + "external_output: 'Y'",
+        {{"X", {2, 5, 3, channels}}, {"Z", {2, 5, 3, channels}}},
+        DataType::kFloat16};
+    for (const char* blob : {"scale", "shift", "mean", "var", "m", "v"}) {
+      sample.shapes[blob] = {channels};
+    }
+    return Optimized(
+        sample, {.fold = false, .fuse = false, .fuse_training_norms = true},
+        {"X", "Z"}, 4e-3);
+  };
+  const std::string both = "FusedNorm UpdateRunningStatistics";
+  const std::string sum = Op("Sum", "A,B", "C");
+  EXPECT_EQ(fused(norm("X", "A") + Op("Relu", "A", "Y")), both);
+  EXPECT_EQ(fused(norm("X", "A") + norm("Z", "B", "m,v") + sum +
+                  Op("Relu", "C", "Y")),
+            both + " " + both);
+  // The residual is made after the norm, and no gate's slope follows from Y.
+  EXPECT_EQ(fused(norm("X", "A") + Op("Tanh", "Z", "B") + sum +
+                  Op("Swish", "C", "Y")),
+            "Tanh " + both + " Swish");
+  // The first one's update is read, and the second's comes after it.
+  EXPECT_EQ(fused(norm("X", "A") + norm("Z", "B") + Op("Sum", "A,B", "Y")),
+            "SpatialBN " + both);
+  EXPECT_EQ(fused(norm("X", "Y"), 4), "SpatialBN");
+}
+
 }  // namespace
 }  // namespace portafilter

@@ -86,7 +86,8 @@ struct Case {
 bool MaySpreadNan(const ConvSolver& solver) {
   constexpr std::string_view kMarked[] = {
       "depthwise_line", "depthwise_strip", "depthwise_band", "depthwise_long",
-      "narrow_groups",  "few_channels",    "warpgroup",      "halo", "halo_dw"};
+      "narrow_groups",  "few_channels",    "warpgroup",      "halo",
+      "halo_dw"};
   return std::ranges::count(kMarked, solver.name()) > 0 ||
          (solver.role() != ConvSolver::Role::kKernel &&
           solver.role() != ConvSolver::Role::kLastResort);

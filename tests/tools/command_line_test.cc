@@ -222,6 +222,30 @@ TEST_F(WholeNetTest, DifferentiatesInMixedPrecision) {
   }
 }
 
+TEST_F(WholeNetTest, FusesABatchNormInMixedPrecision) {
+  files_.Write("net", R"(
+      op { type: "Conv" input: ["X", "W"] output: "A"
+           arg { name: "kernel" i: 1 } }
+      op { type: "SpatialBN" input: ["A", "s", "b", "m", "v"]
+           output: ["A", "m", "v", "bm", "bv"] arg { name: "is_test" i: 0 } }
+      op { type: "Sum" input: ["A", "X"] output: "A" }
+      op { type: "Relu" input: "A" output: "A" }
+      op { type: "Mul" input: ["A", "A"] output: "Y" })");
+  const std::string inputs =
+      " --random_inputs X=2x8x4x4,W=8x8x1x1,s=8,b=8,m=8,v=8";
+  const std::string grad = "grad --net net --loss Y --output ";
+  ASSERT_EQ(Portafilter(grad + "wide").status, 0);
+  ASSERT_EQ(Portafilter(grad + "mixed --precision f16" + inputs).status, 0);
+  EXPECT_TRUE(Holds(files_.Read("mixed"), "FusedNormGradient"));
+  EXPECT_FALSE(Holds(files_.Read("mixed"), "ReluGradient"));
+  for (const char* blob : {"W_grad", "X_grad", "s_grad", "b_grad", "m", "v"}) {
+    const auto run = [&](const char* net) {
+      return Output(StrCat("run --fetch m,v --net ", net, inputs), blob);
+    };
+    EXPECT_TRUE(AllNear(run("mixed"), run("wide"), 4e-3)) << blob;
+  }
+}
+
 TEST_F(WholeNetTest, ProfilesEachOperatorAndTheWhole) {
   const Result result = Portafilter(On("profile --trace trace"));
   for (const char* words : {"fprop+bias+relu f32 nhwc n2 c3 k4", "Operators: 3",

@@ -21,7 +21,7 @@ StatusOr<NetDef> ForwardNet(const Registry& registry) {
   if (FLAGS_precision.empty()) return ReadNetFromFlags(registry);
   PF_ASSIGN_OR_RETURN(OptimizeOptions passes, PassesFromFlags());
   passes.fold = passes.fuse = false;
-  passes.repack_variable_filters = true;
+  passes.repack_variable_filters = passes.fuse_training_norms = true;
   PF_ASSIGN_OR_RETURN(LoadedNet loaded,
                       LoadNetFromFlags(registry, Device::Cpu()));
   loaded.def.clear_external_output();

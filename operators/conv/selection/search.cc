@@ -221,8 +221,8 @@ class ConvSearch::Contest {
     const double worth =
         entrant.best == best_ ? kWorthCompiling : kWorthCompilingFromBehind;
     if (candidate.compiles &&
-        best_ < worth * FloorMicroseconds(request_.problem) +
-                    kLaunchMicroseconds) {
+        best_ <
+            worth * FloorMicroseconds(request_.problem) + kLaunchMicroseconds) {
       return Unsupported("the best is too near the floor to compile a rival");
     }
     if (LeastMicroseconds(candidate) > best_) {

@@ -61,8 +61,8 @@ class GpuTrial final : public ConvTrial {
       PF_ASSIGN_OR_RETURN(TimingEvent event, TimingEvent::Create());
       events_.push_back(std::move(event));
     }
-    PF_RETURN_IF_ERROR(NoteLoading(
-        loading_seconds_, [&] { return check_.Run(plan, packed); }));
+    PF_RETURN_IF_ERROR(NoteLoading(loading_seconds_,
+                                   [&] { return check_.Run(plan, packed); }));
     PF_RETURN_IF_ERROR(
         Launch(Stall, {1, 1}, context_.stream, runs * kCyclesToQueueARun));
     PF_RETURN_IF_ERROR(events_[0].Record(context_.stream));

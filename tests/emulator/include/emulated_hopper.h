@@ -139,7 +139,8 @@ void EmulateProduct(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
       float sums[16] = {};
       for (int k = 0; k < kDepth; ++k) {
         const float right = emulator::ElementOf<T>(
-            emulator::OperandWord(of(0).b, column, k / kPerRegister, kTransposed),
+            emulator::OperandWord(of(0).b, column, k / kPerRegister,
+                                  kTransposed),
             k % kPerRegister);
         for (int row = 0; row < 16; ++row) sums[row] += left[k][row] * right;
       }
@@ -163,7 +164,8 @@ void WarpgroupMma(float (&d)[kSums], uint64_t a, uint64_t b) {
       threadIdx.x % kWarpgroupSize / emulator::kLanes * 16 + lane / 4;
   uint32_t words[4];
   for (int i = 0; i < 4; ++i) {
-    words[i] = emulator::OperandWord(a, row + i % 2 * 8, i / 2 * 4 + lane % 4, kTransposed);
+    words[i] = emulator::OperandWord(a, row + i % 2 * 8, i / 2 * 4 + lane % 4,
+                                     kTransposed);
   }
   EmulateProduct<T, kTransposed>(d, words, b);
 }

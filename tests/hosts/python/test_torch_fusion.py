@@ -220,6 +220,42 @@ def test_a_region_ends_where_it_would_hold_a_large_input_too_long(monkeypatch):
     assert regions == [3, 1, 2]
 
 
+def bulge(m, x):
+    gate = x.mean((2, 3), keepdim=True).sigmoid()
+    y = m.strided(functional.silu(m.batch(m.up(x * gate))))
+    return y, y.mean((2, 3))
+
+
+def product(m, x):
+    y = x.movedim(1, -1).cos()
+    return (y + m.narrow(functional.gelu(m.widen(y))),)
+
+
+@pytest.mark.parametrize(
+    "function, samples, sizes",
+    [
+        (bulge, 4, ["n2"] * 4),
+        (bulge, 3, ["n3"] * 2),
+        (product, 1, ["i1152"] * 4),
+    ],
+)
+def test_a_wide_tensor_at_the_peak_is_made_in_halves(
+    device, monkeypatch, problems, function, samples, sizes
+):
+    monkeypatch.setattr(memory, "NEGLIGIBLE_BYTES", 0)
+    monkeypatch.setattr(memory, "WORTH_HALVING_BYTES", 1 << 16)
+    model = Parts(function)
+    model.widen, model.narrow = nn.Linear(8, 64), nn.Linear(64, 8)
+    model = lively(model, device, torch.half)
+    x = image(device, samples, 8, 48, 48, dtype=torch.half)
+    got = ours(model, freeze=True)(x)
+    lines = problems()[-len(sizes) - 1 :]
+    assert [
+        size for line in lines for size in set(sizes) if size in line.split()
+    ] == sizes
+    assert_close(got, model(x), atol=0.02, rtol=0.01)
+
+
 def everything(m, x):
     y = m.mix(m.b(m.excite(functional.silu(m.batch(m.depthwise(x))))))
     return m.wide(torch.cat([m.a(functional.silu(m.group(y))), y], 1))

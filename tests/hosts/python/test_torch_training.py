@@ -125,6 +125,32 @@ def test_what_is_fused(device, graphs):
     assert not any(node.args[-1] for node in calls(graphs, "portafilter.convolution_b"))
 
 
+@pytest.mark.parametrize(
+    "pool",
+    [
+        nn.MaxPool2d(3, 2, 1),
+        nn.MaxPool2d(2),
+        nn.MaxPool2d(3, 2, ceil_mode=True),
+        nn.MaxPool2d((2, 3), (3, 2), (1, 0)),
+        nn.MaxPool2d((4, 1), (2, 3), (2, 0), ceil_mode=True),
+    ],
+    ids=str,
+)
+def test_a_max_pools_input_is_not_saved(device, pool, graphs):
+    model = nn.Sequential(nn.Conv2d(4, 8, 1), pool, nn.Conv2d(8, 8, 1))
+    x = image(device, 2, 4, 11, 14)
+    check(model, x)
+    saved = [n.meta["val"].shape for n in graphs[-1].graph.find_nodes(op="placeholder")]
+    assert x.shape in saved and (2, 8, 11, 14) not in saved
+
+
+def test_a_max_pools_gradient_keeps_the_strides_that_are_seen(device, graphs):
+    model = nn.Sequential(nn.MaxPool2d(3, 2, 1), nn.Conv2d(4, 8, 1)).double().to(device)
+    x = image(device, 2, 4, 9, 9).requires_grad_()
+    got, wanted = (torch.autograd.grad(run(x).sum(), x) for run in (ours(model), model))
+    assert_close(got, wanted, check_stride=True)
+
+
 NORMS = {
     "instance": lambda c: nn.InstanceNorm2d(c, affine=True),
     "tracking": lambda c: nn.InstanceNorm2d(c, track_running_stats=True),

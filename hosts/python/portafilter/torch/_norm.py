@@ -19,12 +19,14 @@ class Settings(NamedTuple):
 
 
 _SETTINGS = "int groups, float eps, str activation, float alpha"
-torch.library.define(
-    "portafilter::norm",
-    f"(Tensor input, Tensor weight, Tensor bias, Tensor? residual, {_SETTINGS}) "
-    "-> (Tensor, Tensor)",
-    tags=[torch.Tag.pt2_compliant_tag],
-)
+# The overload `bare` has no derivative.
+for _overload in "", ".bare":
+    torch.library.define(
+        f"portafilter::norm{_overload}",
+        f"(Tensor input, Tensor weight, Tensor bias, Tensor? residual, {_SETTINGS}) "
+        "-> (Tensor, Tensor)",
+        tags=[torch.Tag.pt2_compliant_tag],
+    )
 torch.library.define(
     "portafilter::norm_statistics",
     f"(Tensor input, Tensor weight, Tensor bias, {_SETTINGS}) -> Tensor",
@@ -38,6 +40,7 @@ torch.library.define(
     tags=[torch.Tag.pt2_compliant_tag],
 )
 norm = torch.ops.portafilter.norm.default
+bare_norm = torch.ops.portafilter.norm.bare
 norm_statistics = torch.ops.portafilter.norm_statistics.default
 norm_backward = torch.ops.portafilter.norm_backward.default
 
@@ -106,6 +109,7 @@ class SpeltNorm(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
 
 
 torch.library.register_fake(norm, _fake_forward)
+torch.library.register_fake(bare_norm, _fake_forward)
 torch.library.register_fake(norm_statistics, _fake_statistics)
 torch.library.register_fake(norm_backward, _fake_backward)
 torch.library.register_autograd(norm, _derivatives, setup_context=_save)

@@ -30,19 +30,24 @@ _GEOMETRY = (
 )
 _GEOMETRY_SIZE = 7
 
-torch.library.define(
-    "portafilter::convolution",
-    f"(Tensor input, Tensor weight, Tensor? bias, {_GEOMETRY}) -> Tensor",
-    tags=[torch.Tag.pt2_compliant_tag],
-)
-torch.library.define(
-    "portafilter::convolution_backward",
-    f"(Tensor input, Tensor weight, Tensor grad_output, {_GEOMETRY}, "
-    "bool wants_input, bool wants_weight, bool wants_bias) -> (Tensor, Tensor, Tensor)",
-    tags=[torch.Tag.pt2_compliant_tag],
-)
+# The overload `bare` has no derivative, and is for graphs that have their own.
+for _overload in "", ".bare":
+    torch.library.define(
+        f"portafilter::convolution{_overload}",
+        f"(Tensor input, Tensor weight, Tensor? bias, {_GEOMETRY}) -> Tensor",
+        tags=[torch.Tag.pt2_compliant_tag],
+    )
+    torch.library.define(
+        f"portafilter::convolution_backward{_overload}",
+        f"(Tensor input, Tensor weight, Tensor grad_output, {_GEOMETRY}, "
+        "bool wants_input, bool wants_weight, bool wants_bias) "
+        "-> (Tensor, Tensor, Tensor)",
+        tags=[torch.Tag.pt2_compliant_tag],
+    )
 convolution = torch.ops.portafilter.convolution.default
 convolution_backward = torch.ops.portafilter.convolution_backward.default
+bare_convolution = torch.ops.portafilter.convolution.bare
+bare_convolution_backward = torch.ops.portafilter.convolution_backward.bare
 # Callers have ruled out tensor subclasses, so this skips the search for them.
 _overrideable = functools.partial(
     torch._C._dispatch_call_boxed,
@@ -140,6 +145,8 @@ def _fake_overrideable_backward(dy: Tensor, x: Tensor, w: Tensor, *rest: Any) ->
     return _fake_backward(x, w, dy, *geometry, last, *wanted)
 
 
+torch.library.register_fake(bare_convolution, _fake_forward)
+torch.library.register_fake(bare_convolution_backward, _fake_backward)
 torch.library.register_fake(convolution, _fake_forward)
 torch.library.register_autograd(convolution, first_derivatives, setup_context=_save)
 torch.library.register_fake(convolution_backward, _fake_backward)

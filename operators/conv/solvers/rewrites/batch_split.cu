@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "core/cuda/launch.h"
 #include "operators/conv/solvers/common/results.h"
@@ -47,7 +48,7 @@ class BatchSplitPlan {
   }
 
   // Returns the whole workspace.
-  StatusOr<size_t> PlanParts(InnerPlanner& inner) {
+  StatusOr<size_t> PlanParts(InnerPlanner& inner, size_t limit) {
     PF_ASSIGN_OR_RETURN(
         whole_,
         inner.PlanRepeated(PartOf(problem_, step_, step_), layout_.bytes(),
@@ -56,8 +57,15 @@ class BatchSplitPlan {
       PF_ASSIGN_OR_RETURN(
           last_, inner.Plan(PartOf(problem_, rest, step_), layout_.bytes()));
     }
-    return layout_.bytes() +
-           std::max(whole_.workspace_bytes, last_.workspace_bytes);
+    const size_t inner_bytes =
+        std::max(whole_.workspace_bytes, last_.workspace_bytes);
+    WorkspaceLayout with_filter = layout_;
+    const size_t packed = with_filter.Add(whole_.packed_bytes);
+    if (whole_.pack && with_filter.bytes() + inner_bytes <= limit) {
+      layout_ = with_filter;
+      packed_ = packed;
+    }
+    return layout_.bytes() + inner_bytes;
   }
 
   Status operator()(const ConvBuffers& buffers,
@@ -72,6 +80,13 @@ class BatchSplitPlan {
     const int64_t batch = problem_.geometry.batch;
     T* const part = reinterpret_cast<T*>(launch.workspace + part_);
     T* const sums = reinterpret_cast<T*>(launch.workspace + sums_);
+    const ConvLaunch of_last = launch.After(layout_.bytes());
+    ConvLaunch of_whole = of_last;
+    if (packed_) {
+      of_whole.packed = launch.workspace + *packed_;
+      PF_RETURN_IF_ERROR(
+          whole_.pack(buffers, launch.workspace + *packed_, launch.stream));
+    }
     ConvProblem adding = {.type = problem_.type};
     for (int64_t first = 0; first < batch; first += step_) {
       const auto advance = [&](const void* tensor, Side side) {
@@ -88,8 +103,8 @@ class BatchSplitPlan {
           .out = const_cast<T*>(advance(buffers.out, problem_.writes)),
           .dw = part,
           .db = part + db_start_};
-      const ConvPlan& plan = first + step_ <= batch ? whole_ : last_;
-      PF_RETURN_IF_ERROR(plan.run(samples, launch.After(layout_.bytes())));
+      PF_RETURN_IF_ERROR(first + step_ <= batch ? whole_.run(samples, of_whole)
+                                                : last_.run(samples, of_last));
       PF_RETURN_IF_ERROR(ReducePartials(
           adding, part, 1, 0, db_start_ + db_count_, sums, launch.stream));
       adding.accumulate = true;
@@ -110,6 +125,7 @@ class BatchSplitPlan {
   WorkspaceLayout layout_;
   size_t part_ = 0;
   size_t sums_ = 0;
+  std::optional<size_t> packed_;  // The filter, once for all whole parts.
   ConvPlan whole_;
   ConvPlan last_;
 };
@@ -124,7 +140,7 @@ int64_t SamplesThatFit(const ConvProblem& problem, size_t bytes) {
   const size_t element = SizeOf(problem.type);
   const size_t for_filter =
       (problem.wgrad ? kFilterCopies : 2) * g.w_size() * element;
-  const size_t room = bytes - bytes / 16;
+  const size_t room = bytes - bytes / (problem.wgrad ? 16 : 64);
   if (room <= for_filter) return 0;
   const auto most = static_cast<int64_t>(std::min<size_t>(
       g.batch,
@@ -208,7 +224,9 @@ class BatchSplit final : public ConvSolver {
       return InvalidArgument("'", config, "' is no part of the batch");
     }
     BatchSplitPlan plan(request.problem, step);
-    PF_ASSIGN_OR_RETURN(const size_t bytes, plan.PlanParts(inner));
+    PF_ASSIGN_OR_RETURN(
+        const size_t bytes,
+        plan.PlanParts(inner, request.policy.effective_limit()));
     return ConvPlan{bytes, plan};
   }
 };

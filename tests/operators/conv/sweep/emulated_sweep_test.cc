@@ -35,14 +35,14 @@ constexpr double kMostProducts = 3e6;
 
 SolverList OwnSolvers() {
   return {
-      &BiasGradientSolver(),    &DepthwiseLineSolver(), &DepthwiseStripSolver(),
-      &DepthwiseBandSolver(),   &DepthwiseLongSolver(), &DepthwiseNhwcSolver(),
-      &ViaNchwSolver(),         &NarrowGroupsSolver(),  &FewChannelsSolver(),
-      &ThinPointwiseSolver(),   &FewRowsSolver(),       &HaloSolver(),
-      &HaloDwSolver(),
-      &WarpgroupSolver(),       &PatchesSolver(),       &ViaNhwcSolver(),
-      &BatchSplitSolver(),      &SplitPassesSolver(),   &EpilogueSolver(),
-      &ExplicitPaddingSolver(), &RealignSolver(),       &DirectSolver()};
+      &BiasGradientSolver(),  &DepthwiseLineSolver(),   &DepthwiseStripSolver(),
+      &DepthwiseBandSolver(), &DepthwiseLongSolver(),   &DepthwiseNhwcSolver(),
+      &ViaNchwSolver(),       &NarrowGroupsSolver(),    &FewChannelsSolver(),
+      &ThinPointwiseSolver(), &FewRowsSolver(),         &HaloSolver(),
+      &HaloDwSolver(),        &WarpgroupSolver(),       &PatchesSolver(),
+      &ViaNhwcSolver(),       &BatchSplitSolver(),      &SplitPassesSolver(),
+      &EpilogueSolver(),      &ExplicitPaddingSolver(), &RealignSolver(),
+      &DirectSolver()};
 }
 
 Status RunAndCompare(const SweepCase& test, const ConvRequest& request,

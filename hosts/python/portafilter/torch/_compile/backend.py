@@ -1,6 +1,7 @@
 """The backend of torch.compile."""
 
 import dataclasses
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch._guards import TracingContext
 from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from portafilter.torch._compile import (
     graph_breaks,
@@ -24,6 +26,10 @@ from portafilter.torch._compile.chains import ChainFinder
 
 Compiled = Callable[..., Any]
 
+_MOST_SLIGHT_CALLS = 32
+_MOST_SLIGHT_KERNELS = 3
+_MOST_SLIGHT_VALUES = 1 << 22
+
 
 def _with_inductor(module: GraphModule, inputs: Sequence[Any]) -> Compiled:
     # Importing it takes seconds.
@@ -31,6 +37,25 @@ def _with_inductor(module: GraphModule, inputs: Sequence[Any]) -> Compiled:
 
     compiled: Any = compile_fx(module, inputs)
     return compiled  # type: ignore[no-any-return,unused-ignore]
+
+
+def _is_slight(rest: GraphModule) -> bool:
+    """Whether Inductor, which takes seconds to start, could save only microseconds."""
+    calls = [n for n in rest.graph.nodes if n.op == "call_function"]
+    kernels = [
+        node
+        for node in calls
+        if not (
+            node.target in (region.OPERATOR, operator.getitem) or strides.is_view(node)
+        )
+    ]
+    values = [nodes.value_of(x) for n in kernels for x in (n, *n.all_input_nodes)]
+    return (
+        len(calls) <= _MOST_SLIGHT_CALLS
+        and len(kernels) <= _MOST_SLIGHT_KERNELS
+        and all(isinstance(value, Tensor) for value in values)
+        and statically_known_true(sum(map(Tensor.numel, values)) <= _MOST_SLIGHT_VALUES)
+    )
 
 
 def _compile_rest(module: GraphModule, inputs: Sequence[Any]) -> Compiled:
@@ -74,8 +99,12 @@ class Backend:
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Compiled:
         from torch._dynamo.backends.common import aot_autograd
+        from torch._inductor.async_compile import maybe_warm_pool
 
         tensors = [value for value in inputs if isinstance(value, Tensor)]
+        if any(tensor.is_cuda for tensor in tensors):
+            # Inductor compiles its kernels one by one until its workers have started.
+            maybe_warm_pool()
         # The pieces of a DistributedDataParallel model come with fake inputs.
         if any(
             type(tensor) not in (Tensor, nn.Parameter, FakeTensor) for tensor in tensors
@@ -140,7 +169,11 @@ class Backend:
         layered = rewrite.rewrite(module, inputs, finder, exposed)
         replays = (finder.chains or self.cuda_graph) and self._replays(layered, facts)
         rest, regions = partition.replace_regions(layered, _constants(layered, frozen))
-        run = _compile_rest(rest, inputs)
+        run = (
+            rest.forward
+            if regions and _is_slight(rest)
+            else _compile_rest(rest, inputs)
+        )
         replayer = replay.Replayer(run, len(inputs), static) if replays else None
 
         def call(arguments: list[Any]) -> Any:

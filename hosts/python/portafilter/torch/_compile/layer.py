@@ -11,7 +11,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import Node
 from torch.nn import functional
+
+from portafilter.torch._compile import nodes
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
@@ -56,14 +59,16 @@ class Layer:
     def is_pool(self) -> bool:
         return self.type.endswith("Pool")
 
+    def operand_steps(self) -> list[str]:
+        return [s for s in (*self.before, *self.after) if not is_activation(s)]
+
     def images(self) -> list[bool]:
         """For each of its tensors, whether it is no parameter."""
         parameters = 0 if self.is_pool else 1 + self.bias
-        operands = [s for s in (*self.before, *self.after) if not is_activation(s)]
         return (
             [True] * self.parts
             + [False] * parameters
-            + [step == "add" for step in operands]
+            + [step == "add" for step in self.operand_steps()]
         )
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -74,6 +79,14 @@ class Layer:
 @functools.lru_cache(maxsize=1024)
 def parse(text: str) -> Layer:
     return Layer(**json.loads(text))
+
+
+def layer_of(call: Node) -> Layer:
+    return parse(nodes.argument(call, 0, "layer"))
+
+
+def tensors_of(call: Node) -> list[Node]:
+    return list(nodes.argument(call, 1, "tensors"))
 
 
 def _run_steps(x: Tensor, steps: Sequence[str], operands: Iterator[Tensor]) -> Tensor:

@@ -1,9 +1,11 @@
 """Keeps a compiled graph from holding more tensors than its layers need.
 
 A region has its inputs and outputs for the whole of its run, so a long one can need
-more memory than its layers would one by one.
+more memory than its layers would one by one. A pair of layers that widens a tensor and
+narrows it again can need less, by running on half of it at a time.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +14,13 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from portafilter.torch._compile import layer, nodes
+from portafilter.torch._compile import halves, layer, nodes
 
 # Another region costs the host more time than this much memory is worth.
 NEGLIGIBLE_BYTES = 8 << 20
 _MOST_LAYERS = 128
+# Layers with such a tensor between them are long enough to lose little in halves.
+WORTH_HALVING_BYTES = 128 << 20
 
 
 @dataclass
@@ -44,7 +48,8 @@ def _usual_bytes(value: Tensor) -> int:
 
 
 class MemoryBudget:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, runs: Sequence[Sequence[Node]]) -> None:
+        """The runs are of layers that could share a region."""
         self._places = {node: place for place, node in enumerate(graph.nodes)}
         buffers: dict[int, _Buffer] = {}
         kept, given = set(), set()
@@ -66,10 +71,12 @@ class MemoryBudget:
             for node, place in self._places.items()
             if node.target is layer.OPERATOR
         }
-        each = (sum(b.size for b in live) for live in self._live.values())
-        self._most = max(each, default=0) + NEGLIGIBLE_BYTES
+        needs = {call: sum(self._need([call])) for run in runs for call in run}
+        self.halved = self._halve_at_peak(runs, needs)
+        self._most = max(needs.values(), default=0) + NEGLIGIBLE_BYTES
 
-    def _fits(self, calls: Sequence[Node]) -> bool:
+    def _need(self, calls: Sequence[Node]) -> tuple[int, int]:
+        """As one region: the bytes within it, and those that it holds throughout."""
         places = [self._places[call] for call in calls]
         inside, held, arena = set(places), {}, 0
         for place in places:
@@ -80,7 +87,31 @@ class MemoryBudget:
                 else:
                     held[id(buffer)] = buffer.size
             arena = max(arena, own)
-        return arena + sum(held.values()) <= self._most
+        return arena, sum(held.values())
+
+    def _halve_at_peak(
+        self, runs: Sequence[Sequence[Node]], needs: dict[Node, int]
+    ) -> set[Node]:
+        """Returns the first layer of each pair, and lowers the needs of both."""
+        pairs, lowered = [], dict(needs)
+        for pair in (pair for run in runs for pair in itertools.pairwise(run)):
+            within, held = self._need(pair)
+            need = within // 2 + held
+            if (
+                within >= WORTH_HALVING_BYTES
+                and lowered[pair[0]] == needs[pair[0]]
+                and need < max(map(needs.__getitem__, pair)) - NEGLIGIBLE_BYTES
+                and halves.plan(pair)
+            ):
+                pairs.append(pair)
+                lowered.update(dict.fromkeys(pair, need))
+        peak = max(lowered.values(), default=0) + NEGLIGIBLE_BYTES
+        pairs = [pair for pair in pairs if any(needs[call] > peak for call in pair)]
+        needs.update({call: lowered[call] for pair in pairs for call in pair})
+        return {pair[0] for pair in pairs}
+
+    def _fits(self, calls: Sequence[Node]) -> bool:
+        return self.halved.isdisjoint(calls) and sum(self._need(calls)) <= self._most
 
     def cut(self, calls: Sequence[Node]) -> list[list[Node]]:
         """Into runs that are as long as the budget allows."""
@@ -88,7 +119,7 @@ class MemoryBudget:
         while calls:
             most = min(len(calls), _MOST_LAYERS)
             fitting = (n for n in range(most, 1, -1) if self._fits(calls[:n]))
-            count = next(fitting, 1)
+            count = 2 if calls[0] in self.halved else next(fitting, 1)
             runs.append(list(calls[:count]))
             calls = calls[count:]
         return runs

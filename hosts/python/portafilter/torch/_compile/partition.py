@@ -6,15 +6,8 @@ from typing import Any
 
 from torch.fx import Graph, GraphModule, Node
 
-from portafilter.torch._compile import layer, memory, netdef, nodes, region
-
-
-def _tensors_of(call: Node) -> list[Node]:
-    return list(nodes.argument(call, 1, "tensors"))
-
-
-def _layer_of(call: Node) -> layer.Layer:
-    return layer.parse(nodes.argument(call, 0, "layer"))
+from portafilter.torch._compile import halves, layer, memory, netdef, nodes, region
+from portafilter.torch._compile.layer import layer_of, tensors_of
 
 
 def _schedule(graph: Graph) -> Iterator[Node | list[Node]]:
@@ -67,15 +60,15 @@ class _Partitioner:
     def copy(self, node: Node) -> None:
         self._copies[node] = self.graph.node_copy(node, self._copies.__getitem__)
 
-    def replace(self, calls: list[Node]) -> None:
+    def replace(self, calls: list[Node], in_halves: bool) -> None:
         made = [item for call in calls for item in call.users]
-        read = [x for call in calls for x in _tensors_of(call) if x not in made]
+        read = [x for call in calls for x in tensors_of(call) if x not in made]
         # A buffer that is read as an image is state, which freezing does not cover.
         images = {
             node
             for call in calls
             for node, is_image in zip(
-                _tensors_of(call), _layer_of(call).images(), strict=True
+                tensors_of(call), layer_of(call).images(), strict=True
             )
             if is_image
         }
@@ -94,8 +87,8 @@ class _Partitioner:
             outputs = [f"unread{index}_{i}" for i in range(len(nodes.value_of(call)))]
             for item in call.users:
                 outputs[nodes.argument(item, 1, "")] = names[item]
-            inputs = [names[node] for node in _tensors_of(call)]
-            return netdef.Call(_layer_of(call), inputs, outputs)
+            inputs = [names[node] for node in tensors_of(call)]
+            return netdef.Call(layer_of(call), inputs, outputs)
 
         registered = region.register(
             region.Region(
@@ -103,6 +96,7 @@ class _Partitioner:
                 outputs=[names[node] for node in results],
                 in_pytorch=_extract(variables + frozen, results),
                 weights=_extract(frozen, weights),
+                halving=halves.plan(calls, variables) if in_halves else None,
             ),
             traced_with=[nodes.value_of(node) for node in variables + frozen],
         )
@@ -113,6 +107,7 @@ class _Partitioner:
             self._copies[node] = self.graph.call_function(
                 operator.getitem, (whole, index)
             )
+            self._copies[node].meta["val"] = nodes.value_of(node)
 
 
 def replace_regions(
@@ -120,12 +115,14 @@ def replace_regions(
 ) -> tuple[GraphModule, list[region.Region]]:
     """The regions must live for as long as the new module is used."""
     partitioner = _Partitioner(constants)
-    budget = memory.MemoryBudget(module.graph)
-    for item in _schedule(module.graph):
+    schedule = list(_schedule(module.graph))
+    runs = [item for item in schedule if not isinstance(item, Node)]
+    budget = memory.MemoryBudget(module.graph, runs)
+    for item in schedule:
         if isinstance(item, Node):
             partitioner.copy(item)
         else:
             for calls in budget.cut(item):
-                partitioner.replace(calls)
+                partitioner.replace(calls, in_halves=calls[0] in budget.halved)
     partitioner.graph.eliminate_dead_code()
     return GraphModule(module, partitioner.graph), partitioner.regions

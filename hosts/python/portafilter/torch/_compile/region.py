@@ -18,6 +18,7 @@ from torch.fx import GraphModule
 
 from portafilter import Error
 from portafilter.torch._compile import netdef, sessions
+from portafilter.torch._compile.halves import Halving
 
 _regions: "weakref.WeakValueDictionary[str, Region]" = weakref.WeakValueDictionary()
 _lock = threading.Lock()
@@ -41,6 +42,7 @@ class Region:
     outputs: list[str]
     in_pytorch: GraphModule  # The same, from the inputs and the frozen tensors.
     weights: GraphModule  # From the frozen tensors.
+    halving: Halving | None = None
     key: str = ""
     # Dynamo runs one graph for all modules of a class, each with its own weights.
     _nets: dict[tuple[Any, ...], sessions.Net] = field(default_factory=dict)
@@ -70,7 +72,9 @@ class Region:
             text, weights = netdef.write_net(
                 self.calls, self.outputs, self.weights(*frozen)
             )
-            net = self._nets[key] = sessions.Net(text, weights, op_args, image.device)
+            net = self._nets[key] = sessions.Net(
+                text, weights, op_args, image.device, self.halving
+            )
             # Holding the model's own tensors would keep the net for ever.
             theirs = {tensor.untyped_storage().data_ptr() for tensor in frozen}
             net.kept = [
@@ -118,6 +122,7 @@ def register(region: Region, traced_with: Sequence[Tensor]) -> Region:
     """Returns it with its key, or an equal one. It is found while that lives."""
     sizes = [(tensor.dtype, tensor.shape, tensor.stride()) for tensor in traced_with]
     content = f"{region.calls}{region.in_pytorch.code}{region.weights.code}{sizes}"
+    content += str(region.halving)
     region.key = hashlib.sha256(content.encode()).hexdigest()[:24]
     with _lock:
         return _regions.setdefault(region.key, region)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes as c
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from torch import Tensor
 from portafilter import _capi
 from portafilter.torch import _kernels
 from portafilter.torch._compile import progress
+from portafilter.torch._compile.halves import Halving
 
 # Of each net: one for each thread, stream and set of shapes.
 MOST_SESSIONS = 16
@@ -82,21 +84,41 @@ def _point(views: "c.Array[_capi.NamedView]", tensors: Iterable[Tensor]) -> None
 
 class _Session:
     def __init__(
-        self, net: _capi.Handle, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+        self,
+        net: _capi.Handle,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        halving: Halving | None,
     ) -> None:
         self._handle = _capi.Handle("session", net)
         self._inputs = _describe(_numbered("input", inputs))
         self._outputs = _describe(_numbered("output", outputs))
         self.has_run = False
         self._specs = [(tuple(output.shape), output.dtype) for output in outputs]
+        # Each view that is halved, and the bytes to its second half.
+        self._halves: list[tuple[Any, int]] = []
+        if (
+            halving is None
+            or outputs[0].shape[halving.axis] % 2
+            or not all(map(Tensor.numel, (*inputs, *outputs)))
+        ):
+            return
+        halved = [*halving.inputs, *[True] * len(outputs)]
+        views = zip((*self._inputs, *self._outputs), (*inputs, *outputs), strict=True)
+        for named, tensor in itertools.compress(views, halved):
+            named.view.shape[halving.axis] //= 2
+            self._halves.append((named.view, tensor.nbytes // 2))
 
     def run(self, inputs: Sequence[Tensor], stream: int | None) -> list[Tensor]:
         outputs = [inputs[0].new_empty(shape, dtype=t) for shape, t in self._specs]
         _point(self._inputs, inputs)
         _point(self._outputs, outputs)
-        _capi.library.pf_session_run_into(
-            self._handle, self._inputs, len(inputs), self._outputs, len(outputs), stream
-        )
+        views = self._inputs, len(inputs), self._outputs, len(outputs)
+        _capi.library.pf_session_run_into(self._handle, *views, stream)
+        if self._halves:
+            for view, distance in self._halves:
+                view.data += distance
+            _capi.library.pf_session_run_into(self._handle, *views, stream)
         return outputs
 
 
@@ -109,11 +131,12 @@ class Net:
         weights: Mapping[str, Tensor],
         arguments: str,
         device: torch.device,
+        halving: Halving | None = None,
     ) -> None:
         """It borrows the weights, which are dense. `arguments` is from `op_args`."""
         self.kept: list[Tensor] = []
         self.watchers: list[Any] = []
-        self._device = device
+        self._device, self._halving = device, halving
         convolutions = text.count('type: "FusedConv')
         self._searched = convolutions if "exhaustive_search=1" in arguments else 0
         self._lock = threading.Lock()
@@ -187,7 +210,9 @@ class Net:
         with self._lock:
             session = self._captured.get(key) or self._sessions.pop(key, None)
             if session is None:
-                session = _Session(self._handle, inputs, describe_outputs())
+                session = _Session(
+                    self._handle, inputs, describe_outputs(), self._halving
+                )
             if is_captured or key in self._captured:
                 self._captured[key] = session
                 return session

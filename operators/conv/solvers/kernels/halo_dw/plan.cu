@@ -60,10 +60,9 @@ void DescribeOperands(const Tiling& tiling, const Box& x, const Box& y,
   };
   for (int i = 0; i < task.products; ++i) {
     const int first = i * kProductRows / x.channels;
-    task.x_operands[i] =
-        TransposedRows(shift_start(first), 2 * x.channels,
-                       x.BytesTo(second_line),
-                       shift_start(first + 1) - shift_start(first));
+    task.x_operands[i] = TransposedRows(
+        shift_start(first), 2 * x.channels, x.BytesTo(second_line),
+        shift_start(first + 1) - shift_start(first));
   }
   const int dilation = task.dimensions[2].axis.y_halo / (kRowTaps - 1);
   task.y_operand =

@@ -32,9 +32,9 @@ double EstimateClocks(const Tiling& tiling, int64_t tiles, int waves) {
   const double load =
       std::max(bytes / kCacheBytesPerClock,
                kBoxRowClocks * (Volume(tiling.x_box) + Volume(tiling.y_box)));
-  const double stage = std::max({tensor + kStageClocks, shared + kStageClocks,
-                                 (load + kLatency) / (tiling.stages - 1),
-                                 load});
+  const double stage =
+      std::max({tensor + kStageClocks, shared + kStageClocks,
+                (load + kLatency) / (tiling.stages - 1), load});
   const double sums = Volume(tiling.shifts) * tiling.block_channels *
                       tiling.columns() * sizeof(float) / kSumBytesPerClock;
   // Loads cost power, and so clocks, even where they are hidden.

@@ -71,6 +71,14 @@ class Editor:
             for user in users:
                 user.replace_input_with(node, restored)
 
+    def substitute(self, node: Node, new: Node) -> None:
+        """`new` comes before it, and has the same values in any strides."""
+        if node in self._exposed:
+            order = strides.outermost_first(nodes.value_of(node))
+            new = self._copy(new, order, node)
+        self._stale.update(node.users)
+        node.replace_all_uses_with(new)
+
     def _describe(self, node: Node) -> None:
         args, kwargs = map_arg((node.args, node.kwargs), nodes.value_of)
         function: Any = node.target

@@ -14,8 +14,15 @@ from torch.utils.checkpoint import CheckpointPolicy
 from portafilter.torch import _ops
 from portafilter.torch._compile import nodes, strides
 from portafilter.torch._compile.nodes import aten
+from portafilter.torch._compile.training import pooling
 from portafilter.torch._compile.training.editor import Editor, replace
-from portafilter.torch._norm import Settings, norm, norm_backward, norm_statistics
+from portafilter.torch._norm import (
+    Settings,
+    bare_norm,
+    norm,
+    norm_backward,
+    norm_statistics,
+)
 
 _ATENS = (aten.convolution.default, aten.convolution_backward.default)
 # Our operators, and where each has its images and filters.
@@ -25,6 +32,12 @@ _OURS: dict[Any, tuple[int, ...]] = {
     norm: (0, 3),
     norm_statistics: (0,),
     norm_backward: (0, 3, 4, 5),
+}
+# The derivatives of those are in Python, and cost each call as much as a launch.
+_BARE: dict[Any, Any] = {
+    _ops.convolution: _ops.bare_convolution,
+    _ops.convolution_backward: _ops.bare_convolution_backward,
+    norm: bare_norm,
 }
 _CHANNELS_LAST = 9  # Among the arguments of the convolutions.
 # Besides those of inference.
@@ -172,9 +185,13 @@ class JointPass(CustomGraphPass):  # type: ignore[misc,unused-ignore]
             if node.target in _OURS:
                 editor.make_channels_last(node, _OURS[node.target])
                 editor.evaluate(node)
+            elif spelt := pooling.respell(node):
+                editor.substitute(node, spelt)
             elif node.op == "call_function":
                 editor.follow(node)
         for node in list(graph.nodes):
             _drop_zero_bias_gradient(node)
         _save_updates(graph)
         graph.eliminate_dead_code()
+        for node in graph.nodes:
+            node.target = _BARE.get(node.target, node.target)
