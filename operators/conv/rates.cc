@@ -7,8 +7,9 @@
 namespace portafilter {
 namespace {
 
-// Fitted on an H100 SXM with cuDNN 9.19, and depthwise_long's on an H200. The
-// comments give the middle half of the ratios of estimates to times.
+// Fitted with cuDNN 9.19 on an H100 SXM, or on an H200 for cudnn_phases,
+// depthwise_long, halo_dw and halo_phases. The comments give the middle half of
+// the ratios of estimates to times.
 constexpr auto kHopper = std::to_array<KernelRates>({
     {"any_copy", 2.31, 1.8, 0, 0},                             // 0.72 to 1.22
     {"bias_gradient", 5.74, 1.23, 0, 0},                       // 0.86 to 1.14
@@ -27,7 +28,7 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"cudnn_narrow_data_nchw", 21.4, 4.77, 9.46, 0},           // 0.84 to 1.21
     {"cudnn_narrow_dw", 2.11, 14.2, 56, 0},                    // 0.80 to 1.60
     {"cudnn_narrow_dw_nchw", 46.1, 4.34, 10.2, 0},             // 0.71 to 1.53
-    {"cudnn_phases", 6.34, 2.36, 1.22, 0.0124},                // 0.71 to 1.32
+    {"cudnn_phases", 8.06, 1.33, 1.4, 0.00272},                // 0.85 to 1.14
     {"cudnn_phases_f32", 8.23, 2, 0.857, 0.00946},             // 0.91 to 1.18
     {"cudnn_phases_f32_nchw", 12.6, 1.15, 2.36, 0.0031},       // 0.89 to 1.17
     {"cudnn_phases_nchw", 5.26, 2.04, 0.891, 0.0414},          // 0.91 to 1.16
@@ -51,9 +52,8 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"few_rows", 3.96, 0.9, 3.45, 8.23e-09},                   // 0.97 to 1.04
     {"folding_copy", 6.38, 1.22, 0, 0},                        // 0.79 to 1.19
     {"halo", 9.12, 0.9, 0.991, 0},                             // 0.96 to 1.05
-    {"halo_dw", 4, 1.1, 1.1, 0},                               // 1 to 1
-    {"halo_phases", 9.12, 0.9, 0.991, 0},                      // 1 to 1
-    {"halo_strided", 9.12, 0.9, 0.991, 0},                     // 1 to 1
+    {"halo_dw", 4.33, 0.9, 0.975, 0},                          // 0.95 to 1.07
+    {"halo_phases", 9.35, 0.9, 1.08, 0},                       // 0.97 to 1.05
     {"narrow_groups_backward", 13.1, 2.49, 3.09, 0.0273},      // 0.95 to 1.05
     {"narrow_groups_backward_nchw", 10.2, 2.35, 3.66, 0.105},  // 0.99 to 1.01
     {"narrow_groups_data", 6.16, 1.91, 3.22, 0.0119},          // 0.93 to 1.07

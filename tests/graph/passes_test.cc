@@ -468,7 +468,7 @@ TEST(TrainingNormsTest, TakeOverTheSumAndTheActivation) {
                        const std::string& running = "mean,var") {
     return Op("SpatialBN", StrCat(input, ",scale,shift,", running),
               StrCat(output, ",", running, ",", output, "_m,", output, "_v"),
-              "is_test=0 momentum=0.7 epsilon=0.1 order='NHWC'");
+              "is_test=0 momentum=0.7 epsilon=0.1 order=NHWC");
   };
   const auto fused = [](const std::string& text, int64_t channels = 8) {
     SampleNet sample = {

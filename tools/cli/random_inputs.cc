@@ -110,12 +110,13 @@ Role RoleOf(const NetDef& net, std::string blob, const Shape& shape) {
       blob = op.output(0);
       continue;
     }
-    if (port == 0) break;
+    if (type == "UpdateRunningStatistics") return port == 1 ? kFactor : kTerm;
+    if (port == 0 || (type == "FusedNorm" && port == 3)) break;
     if (type == "FC" || (type.starts_with("Conv") && port < 3)) {
       return port == 1 ? FilterRole(op, shape) : kTerm;
     }
     if (type == "Mul" || (type == "SpatialBN" && port == 4)) return kFactor;
-    if (type == "SpatialBN" || type == "AffineChannel") {
+    if (type == "SpatialBN" || type == "FusedNorm" || type == "AffineChannel") {
       return port == 1 ? kDampingFactor : kTerm;
     }
     if (type == "Add" || type == "PRelu") return kTerm;

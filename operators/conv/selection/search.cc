@@ -35,7 +35,10 @@ struct Patience {
 };
 constexpr double kHopelessRatio = 2.5;
 constexpr Patience kPatience[] = {{2, kHopelessRatio}, {4, 1.6}, {8, 1.3}};
-// Or after its very first, if that is this far behind and costly to try again.
+// A long list may start with many of one poor kind, and gets twice the tries.
+constexpr size_t kLongList = 12;
+// It is also given up after its very first, if that is this far behind and
+// costly to try again.
 constexpr double kOutclassedRatio = 8;
 constexpr double kCostlyMicroseconds = 2000;
 // Or once so many in a row have failed to gain that much on its own best.
@@ -189,9 +192,11 @@ class ConvSearch::Contest {
   }
 
   bool IsFarBehind(const Entrant& entrant) const {
+    const int factor = entrant.candidates.size() > kLongList ? 2 : 1;
     return std::ranges::any_of(kPatience,
                                [&](Patience patience) {
-                                 return entrant.timed >= patience.tries &&
+                                 return entrant.timed >=
+                                            factor * patience.tries &&
                                         entrant.best > patience.ratio * best_;
                                }) ||
            (entrant.timed > 0 &&

@@ -64,6 +64,18 @@ def test_results_have_pytorchs_values_and_strides(device, problems, freeze, indu
         assert len(problems()) == 5
 
 
+def test_inductor_is_not_started_for_next_to_nothing(device, monkeypatch):
+    started = []
+    monkeypatch.setattr(backend, "_with_inductor", lambda m, _: started.append(m) or m)
+    conv, x = lively(nn.Conv2d(4, 4, 1), device), image(device)
+    for function, count in (
+        (lambda x: conv(x.cos()), 0),
+        (lambda x: conv(x.cos().sin().cos().sin().cos()), 1),
+    ):
+        assert_close(ours(function, freeze=True)(x), function(x))
+        assert len(started) == count
+
+
 def test_freezing_folds_the_norms_and_fuses_what_follows(device, problems):
     model, x = lively(Block(), device), image(device)
     assert_close(ours(model, freeze=True)(x), model(x))

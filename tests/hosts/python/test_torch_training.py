@@ -395,3 +395,18 @@ def test_a_captured_step_repeats_a_plain_one_bit_for_bit(gpu, monkeypatch):
         x.normal_()
         graph.replay()
         assert_close(replayed, gradients(), rtol=0, atol=0)
+
+
+def test_cuda_graph_replays_both_passes(gpu, problems):
+    model = lively(resnet(nn.MaxPool2d(3, 2, 1)), gpu).train()
+    twin, compiled = copy.deepcopy(model), ours(model, cuda_graph=True)
+    for _ in range(5):
+        x = image(gpu)
+        model.zero_grad()
+        twin.zero_grad()
+        problems()
+        torch.compiler.cudagraph_mark_step_begin()
+        assert_close(
+            step(model, compiled, x), step(twin, twin, x), rtol=1e-6, atol=1e-6
+        )
+    assert not problems()

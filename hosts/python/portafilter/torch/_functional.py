@@ -35,6 +35,8 @@ def _is_ours(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
 
 
 def _per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
+    if type(value) is int:
+        return (value,) * rank
     values = tuple(value) if isinstance(value, tuple | list) else (value,)
     if len(values) == rank:
         return values

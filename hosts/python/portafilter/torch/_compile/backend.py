@@ -31,11 +31,13 @@ _MOST_SLIGHT_KERNELS = 3
 _MOST_SLIGHT_VALUES = 1 << 22
 
 
-def _with_inductor(module: GraphModule, inputs: Sequence[Any]) -> Compiled:
+def _with_inductor(
+    module: GraphModule, inputs: Sequence[Any], **settings: Any
+) -> Compiled:
     # Importing it takes seconds.
     from torch._inductor.compile_fx import compile_fx
 
-    compiled: Any = compile_fx(module, inputs)
+    compiled: Any = compile_fx(module, inputs, **settings)
     return compiled  # type: ignore[no-any-return,unused-ignore]
 
 
@@ -146,12 +148,14 @@ class Backend:
                 "inference, call it under torch.no_grad()",
                 stacklevel=1,
             )
-        self._warn_of_no_replay("it needs gradients")
         norms.fuse(module, self._devices)
         rewriting = joint.JointPass(self._devices, config.joint_custom_pre_pass)
         # That cache goes by the graph before the pass, and would outlast a release.
         uncached = autograd_config.patch(enable_autograd_cache=False)
         with config.patch(joint_custom_pre_pass=rewriting), uncached:
+            if self.cuda_graph:
+                replayed = {"triton.cudagraphs": True}
+                return _with_inductor(module, inputs, config_patches=replayed)
             return _with_inductor(module, inputs)
 
     def _compile_functional(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
@@ -197,8 +201,9 @@ def compile(
         freeze: Promises that the parameters and buffers keep their values, so that
             batch norms are folded and filters packed once.
         cpu: Whether to take CPU tensors too. That is slow, and meant for tests.
-        cuda_graph: Whether to replay inference as a CUDA graph, which keeps its
-            activations. By default, only a small frozen model is replayed.
+        cuda_graph: Whether to replay the model as a CUDA graph, which keeps its
+            activations. By default, only a small frozen model is replayed. In training
+            it is as `torch.compile`'s mode "reduce-overhead".
     """
     if freeze:
         region.freeze_anew()

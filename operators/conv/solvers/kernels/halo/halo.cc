@@ -22,11 +22,7 @@ class Solver final : public ConvSolver {
     if (!layer.ok()) return std::nullopt;
     const std::vector<Tiling> tilings = RankTilings(request, *layer);
     if (tilings.empty()) return std::nullopt;
-    const bool is_strided = std::ranges::any_of(
-        layer->axes, [](const Layer::Axis& axis) { return axis.stride > 1; });
-    return Work{.kernel = layer->phases() > 1 ? "halo_phases"
-                          : is_strided        ? "halo_strided"
-                                              : "halo",
+    return Work{.kernel = layer->phases() > 1 ? "halo_phases" : "halo",
                 .bytes = LeastBytes(request.problem),
                 .clocks = tilings.front().clocks * request.gpu.multiprocessors};
   }

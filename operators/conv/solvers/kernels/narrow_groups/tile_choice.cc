@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <optional>
 
 #include "operators/conv/policy.h"
@@ -17,6 +18,23 @@ constexpr int kMostSlabChannels = 128;
 constexpr int kMostColumns = 128;
 constexpr int kMostStrips = 8;
 
+// What the parts of a tile's work cost, in clocks.
+struct Weights {
+  double warp;
+  double tile;
+  // A warp by itself keeps the pipes busy for one clock in so many.
+  double stretch;
+  double chunk_pipes, chunk_serial, chunk_memory;
+  // With one stage: the wait, and the share of the memory's time in it.
+  double wait, exposed_memory;
+};
+
+// Fitted on an H200 to up to 6 tilings for each of 101 problems, and scaled to
+// an H100's bandwidth.
+constexpr Weights kFitted = {8.5, 1100, 7.5, 0.25, 1.3, 0.35, 45, 0.65};
+// For where memory's latency tells more. A search tries its favourites too.
+constexpr Weights kCautious = {40, 300, 5, 0.3, 0.6, 1, 1500, 0.5};
+
 // Clocks that one tile takes.
 struct TileCost {
   double pipes = 0;   // Of a multiprocessor's shared memory and schedulers.
@@ -24,12 +42,12 @@ struct TileCost {
   double serial = 0;  // Of its block, if that had the multiprocessor to itself.
 };
 
-void AddProducts(const Mapping& mapping, const Tiling& tiling, TileCost& cost) {
-  // A warp by itself keeps the pipes busy for one clock in so many.
-  constexpr double kStretch = 5;
+void AddProducts(const Mapping& mapping, const Tiling& tiling,
+                 const Weights& weights, TileCost& cost) {
   const auto add_jobs = [&](int jobs, double clocks) {
     cost.pipes += jobs * clocks;
-    cost.serial += kStretch * CeilDiv(jobs, tiling.config.warps) * clocks;
+    cost.serial +=
+        weights.stretch * CeilDiv(jobs, tiling.config.warps) * clocks;
   };
   const int blocks = tiling.parts[kCenter].blocks;
   const int rows = kStripRows + mapping.column_taps - 1;
@@ -59,7 +77,7 @@ double Fragmentation(const Mapping& mapping, const Tiling& tiling, Part part) {
 }
 
 void AddTransfers(const Mapping& mapping, const Tiling& tiling, Part part,
-                  TileCost& cost) {
+                  const Weights& weights, TileCost& cost) {
   const TileConfig& config = tiling.config;
   const TileLayout& tile = tiling.parts[part];
   const TensorShape& tensor = mapping.tensors[part];
@@ -72,21 +90,24 @@ void AddTransfers(const Mapping& mapping, const Tiling& tiling, Part part,
     real_chunks *= std::min(tile.extent[i], tensor.size[i]);
   }
   if (tensor.access != Access::kChunk) chunks *= 2;
-  cost.pipes += 0.3 * chunks;
-  cost.serial += 0.6 * chunks / config.warps;
+  cost.pipes += weights.chunk_pipes * chunks;
+  cost.serial += weights.chunk_serial * chunks / config.warps;
   // Some of a halo comes from the cache.
-  cost.memory += (part == kHalo ? 0.8 : 1) * real_chunks *
-                 Fragmentation(mapping, tiling, part);
+  cost.memory += weights.chunk_memory * (part == kHalo ? 0.8 : 1) *
+                 real_chunks * Fragmentation(mapping, tiling, part);
 }
 
 // For the whole problem. It only has to rank tilings.
 double EstimateClocks(const Mapping& mapping, const Tiling& tiling,
-                      const GpuInfo& gpu) {
-  TileCost cost = {.pipes = 40.0 * tiling.config.warps, .serial = 300};
-  AddProducts(mapping, tiling, cost);
-  AddTransfers(mapping, tiling, kHalo, cost);
-  AddTransfers(mapping, tiling, kCenter, cost);
-  if (tiling.config.stages == 1) cost.serial += 1500 + 0.5 * cost.memory;
+                      const GpuInfo& gpu, const Weights& weights) {
+  TileCost cost = {.pipes = weights.warp * tiling.config.warps,
+                   .serial = weights.tile};
+  AddProducts(mapping, tiling, weights, cost);
+  AddTransfers(mapping, tiling, kHalo, weights, cost);
+  AddTransfers(mapping, tiling, kCenter, weights, cost);
+  if (tiling.config.stages == 1) {
+    cost.serial += weights.wait + weights.exposed_memory * cost.memory;
+  }
   const double sharing = 1.0 * tiling.slabs * mapping.phases() *
                          tiling.workers / gpu.multiprocessors;
   // The three overlap, but never fully.
@@ -129,26 +150,48 @@ std::vector<TileConfig> TileShapes(const Mapping& mapping) {
 struct Ranked {
   bool operator<(const Ranked& other) const { return clocks < other.clocks; }
 
-  double clocks;
+  double clocks;  // By the weights that chose it.
+  double fitted_clocks;
   TileConfig config;
 };
 
 std::optional<Ranked> BestOfKind(const Mapping& mapping, const GpuInfo& gpu,
                                  const std::vector<TileConfig>& shapes,
-                                 int slab_groups, int stages) {
+                                 const Weights& weights, TileConfig kind) {
   std::optional<Ranked> best;
   for (TileConfig config : shapes) {
-    config.slab_groups = slab_groups;
-    config.stages = stages;
+    config.slab_groups = kind.slab_groups;
+    config.stages = kind.stages;
     for (const int warps : {4, 6, 8, kMostWarps}) {
       config.warps = warps;
       const auto tiling = MakeTiling(mapping, config, gpu, kNoLimit);
       if (!tiling) break;
-      const Ranked ranked = {EstimateClocks(mapping, *tiling, gpu), config};
-      if (!best || ranked < *best) best = ranked;
+      const double clocks = EstimateClocks(mapping, *tiling, gpu, weights);
+      if (best && clocks >= best->clocks) continue;
+      best = {clocks, EstimateClocks(mapping, *tiling, gpu, kFitted), config};
     }
   }
   return best;
+}
+
+// Each has another slab.
+std::vector<Ranked> Favourites(const Mapping& mapping, const GpuInfo& gpu,
+                               const Weights& weights, int stages) {
+  const std::vector<TileConfig> shapes = TileShapes(mapping);
+  std::vector<Ranked> kinds;
+  for (const int multiple : kSlabs) {
+    const int groups = multiple * LeastSlabGroups(mapping);
+    const auto best = BestOfKind(mapping, gpu, shapes, weights,
+                                 {.slab_groups = groups, .stages = stages});
+    if (best) kinds.push_back(*best);
+    if (!best || groups >= mapping.groups ||
+        groups * mapping.tensors[kCenter].group_width >= kMostSlabChannels) {
+      break;
+    }
+  }
+  std::stable_sort(kinds.begin(), kinds.end());
+  kinds.resize(std::min(kinds.size(), kCandidatesPerStageCount));
+  return kinds;
 }
 
 }  // namespace
@@ -161,28 +204,18 @@ TileConfig SmallestConfig(const Mapping& mapping) {
 
 std::vector<TileConfig> ChooseConfigs(const Mapping& mapping,
                                       const GpuInfo& gpu) {
-  const std::vector<TileConfig> shapes = TileShapes(mapping);
-  const int least = LeastSlabGroups(mapping);
-  std::vector<Ranked> chosen;
+  std::vector<Ranked> chosen = Favourites(mapping, gpu, kFitted, 1);
   for (const int stages : {1, 2}) {
-    std::vector<Ranked> kinds;
-    for (const int multiple : kSlabs) {
-      const int groups = multiple * least;
-      const auto best = BestOfKind(mapping, gpu, shapes, groups, stages);
-      if (best) kinds.push_back(*best);
-      if (!best || groups >= mapping.groups ||
-          groups * mapping.tensors[kCenter].group_width >= kMostSlabChannels) {
-        break;
-      }
-    }
-    std::stable_sort(kinds.begin(), kinds.end());
-    kinds.resize(std::min(kinds.size(), kCandidatesPerStageCount));
-    chosen.insert(chosen.end(), kinds.begin(), kinds.end());
+    std::ranges::copy(Favourites(mapping, gpu, kCautious, stages),
+                      std::back_inserter(chosen));
   }
-  std::stable_sort(chosen.begin(), chosen.end());
+  std::ranges::stable_sort(chosen, {}, &Ranked::fitted_clocks);
   std::vector<TileConfig> configs;
-  configs.reserve(chosen.size());
-  for (const Ranked& ranked : chosen) configs.push_back(ranked.config);
+  for (const Ranked& ranked : chosen) {
+    if (std::ranges::count(configs, ranked.config) == 0) {
+      configs.push_back(ranked.config);
+    }
+  }
   if (configs.empty()) configs.push_back(SmallestConfig(mapping));
   return configs;
 }
