@@ -71,6 +71,8 @@ def inductor(request, monkeypatch):
     from portafilter.torch._compile import backend
 
     wanted = getattr(request, "param", False)
-    if not wanted:
+    if wanted:
+        monkeypatch.setattr(backend, "_is_slight", lambda rest: False)
+    else:
         monkeypatch.setattr(backend, "_with_inductor", eagerly)
     return wanted

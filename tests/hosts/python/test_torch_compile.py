@@ -12,7 +12,7 @@ from torch.nn.utils import parametrizations
 from torch.testing import assert_close
 
 import portafilter.torch as pf
-from portafilter.torch._compile import progress, region, replay, sessions
+from portafilter.torch._compile import backend, progress, region, replay, sessions
 
 pytestmark = MARKS
 

@@ -41,6 +41,11 @@ def _with_inductor(
     return compiled  # type: ignore[no-any-return,unused-ignore]
 
 
+def _is_elementwise(node: Node) -> bool:
+    is_cast = node.target is nodes.aten._to_copy.default
+    return is_cast or nodes.has_tag(node, torch.Tag.pointwise)
+
+
 def _is_slight(rest: GraphModule) -> bool:
     """Whether Inductor, which takes seconds to start, could save only microseconds."""
     calls = [n for n in rest.graph.nodes if n.op == "call_function"]
@@ -55,6 +60,7 @@ def _is_slight(rest: GraphModule) -> bool:
     return (
         len(calls) <= _MOST_SLIGHT_CALLS
         and len(kernels) <= _MOST_SLIGHT_KERNELS
+        and all(map(_is_elementwise, kernels))
         and all(isinstance(value, Tensor) for value in values)
         and statically_known_true(sum(map(Tensor.numel, values)) <= _MOST_SLIGHT_VALUES)
     )
