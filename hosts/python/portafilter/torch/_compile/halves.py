@@ -35,13 +35,16 @@ def _is_product(layer: Layer) -> bool:
     )
 
 
-def plan(calls: Sequence[Node], inputs: Sequence[Node] = ()) -> Halving | None:
+def plan(
+    calls: Sequence[Node], inputs: Sequence[Node] = (), weights: Sequence[Node] = ()
+) -> Halving | None:
     """Along the samples, or the rows of products. None if they cannot be halved."""
     roles = {
         pair
         for call in calls
         for pair in zip(tensors_of(call), _follows_batch(layer_of(call)), strict=True)
     }
+    roles.update((node, False) for node in weights)
     halved = {node for node, follows in roles if follows}
     shape = nodes.value_of(tensors_of(calls[0])[0]).shape
     axis = int(

@@ -96,7 +96,7 @@ class _Partitioner:
                 outputs=[names[node] for node in results],
                 in_pytorch=_extract(variables + frozen, results),
                 weights=_extract(frozen, weights),
-                halving=halves.plan(calls, variables) if in_halves else None,
+                halving=halves.plan(calls, variables, weights) if in_halves else None,
             ),
             traced_with=[nodes.value_of(node) for node in variables + frozen],
         )

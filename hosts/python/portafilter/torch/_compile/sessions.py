@@ -97,16 +97,18 @@ class _Session:
         self._specs = [(tuple(output.shape), output.dtype) for output in outputs]
         # Each view that is halved, and the bytes to its second half.
         self._halves: list[tuple[Any, int]] = []
-        if (
-            halving is None
-            or outputs[0].shape[halving.axis] % 2
-            or not all(map(Tensor.numel, (*inputs, *outputs)))
-        ):
+        if halving is not None:
+            self._halve([*inputs, *outputs], halving)
+
+    def _halve(self, tensors: Sequence[Tensor], halving: Halving) -> None:
+        marks = [*halving.inputs, *[True] * len(self._outputs)]
+        views = zip((*self._inputs, *self._outputs), tensors, strict=True)
+        halved = list(itertools.compress(views, marks))
+        size, *others = {tensor.shape[halving.axis] for _, tensor in halved}
+        if size % 2 or others or not all(tensor.numel() for tensor in tensors):
             return
-        halved = [*halving.inputs, *[True] * len(outputs)]
-        views = zip((*self._inputs, *self._outputs), (*inputs, *outputs), strict=True)
-        for named, tensor in itertools.compress(views, halved):
-            named.view.shape[halving.axis] //= 2
+        for named, tensor in halved:
+            named.view.shape[halving.axis] = size // 2
             self._halves.append((named.view, tensor.nbytes // 2))
 
     def run(self, inputs: Sequence[Tensor], stream: int | None) -> list[Tensor]:
