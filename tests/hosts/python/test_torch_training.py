@@ -130,7 +130,7 @@ def test_what_is_fused(device, graphs):
     [
         nn.MaxPool2d(3, 2, 1),
         nn.MaxPool2d(2),
-        nn.MaxPool2d((13, 2), (12, 2), (1, 0)),
+        nn.MaxPool2d((13, 1), (12, 2), (1, 0)),
         nn.MaxPool2d(3, 2, ceil_mode=True),
         nn.MaxPool2d((2, 3), (3, 2), (1, 0)),
         nn.MaxPool2d((4, 1), (2, 3), (2, 0), ceil_mode=True),

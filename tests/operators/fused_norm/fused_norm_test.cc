@@ -228,6 +228,23 @@ TEST_P(FusedNormTest, TheGradientMakerGivesTheResidualItsGradient) {
   EXPECT_TRUE(AllNear(net.Fetch("X_grad"), expected.at("dX"), 1e-4));
 }
 
+TEST_P(FusedNormTest, UpdatesRunningStatisticsWithTheUnbiasedVariance) {
+  TestNet net(device());
+  net.Feed("X", {2, 2}, {1, 10, 3, 18});
+  net.Feed("p", {2}, {1, 1});
+  net.Feed("mean", {2}, {4, 8});
+  net.Feed("var", {2}, {12, 16});
+  const auto update = [](const char* inputs, const char* args) {
+    return Op("UpdateRunningStatistics", inputs, "mean,var", args);
+  };
+  ASSERT_OK(net.Run(Op("FusedNorm", "X,p,p", "Y,S,W") +
+                    update("mean,var,S,X", "momentum=0.75")));
+  EXPECT_EQ(net.Fetch("mean"), (Values{3.5, 9.5}));
+  EXPECT_EQ(net.Fetch("var"), (Values{9.5, 20}));
+  EXPECT_ERROR(net.Run(update("mean,var,S,X", "momentum=2.0")), "0 to 1");
+  EXPECT_ERROR(net.Run(update("mean,var,X,X", "")), "statistics");
+}
+
 TEST_P(FusedNormTest, NamesWhatItRefuses) {
   TestNet net(device());
   net.Feed("X", {2, 3}, Values(6));
