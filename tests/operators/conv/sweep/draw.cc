@@ -185,6 +185,28 @@ void DrawPolicy(Random& random, Family family, SweepCase& test) {
   }
 }
 
+// Chance alone seldom meets all its conditions.
+void SuitHaloDw(Random& random, SweepCase& test) {
+  ConvProblem& problem = test.problem;
+  ConvGeometry& g = problem.geometry;
+  if (!problem.wgrad) {
+    problem = {.geometry = g, .wgrad = true};
+    test.transposed = false;
+  }
+  problem.type = random.Pick({DataType::kFloat16, DataType::kBFloat16});
+  problem.order = Order::kNhwc;
+  g = {g.batch, RoundUp(g.group_channels(), 8), RoundUp(g.group_filters(), 8),
+       1, g.axes};
+  for (int a = 0; a < 3; ++a) {
+    ConvAxis& axis = g.axes[a];
+    const int64_t in =
+        axis.out - 1 + axis.reach() - axis.pad - test.tail_pads[a];
+    if (in < 1) continue;
+    axis.in = in;
+    axis.stride = 1;
+  }
+}
+
 void DrawPlacements(Random& random, SweepCase& test) {
   ConvProblem& problem = test.problem;
   const auto element = static_cast<int>(SizeOf(problem.type));
@@ -245,6 +267,7 @@ SweepCase DrawCase(uint64_t seed, double most_products) {
     problem.bias = problem.bias || problem.residual;
   }
   DrawPolicy(random, family, test);
+  if (test.policy.solver == "halo_dw") SuitHaloDw(random, test);
   DrawPlacements(random, test);
   return test;
 }
