@@ -31,7 +31,7 @@ def _gradient(
 
     Padded input q * stride + phase is tap phase + d * stride of window q - d.
     """
-    (height, rows, down, top), (width, columns, across, left) = axes
+    (height, _, down, top), (width, columns, across, left) = axes
     counts = [-(-(size + pad) // stride) for size, _, stride, pad in axes]
     behind = [(kernel - 1) // stride for _, kernel, stride, _ in axes]
     tails = [count - size for count, size in zip(counts, dy.shape[2:], strict=True)]
