@@ -32,7 +32,7 @@ struct Weights {
 // Fitted on an H200 to up to 6 tilings for each of 101 problems, and scaled to
 // an H100's bandwidth.
 constexpr Weights kFitted = {8.5, 1100, 7.5, 0.25, 1.3, 0.35, 45, 0.65};
-// For where memory's latency tells more. A search tries its favourites too.
+// Not fitted, and warier of memory. A search tries its favourites too.
 constexpr Weights kCautious = {40, 300, 5, 0.3, 0.6, 1, 1500, 0.5};
 
 // Clocks that one tile takes.
