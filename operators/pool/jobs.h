@@ -142,7 +142,7 @@ struct PoolTotals {
   V values[kCount];
 };
 
-// In this and the next, `inner` counts in runs of kCount channels.
+// With a kCount, `inner` counts in runs of that many channels.
 template <typename T, int kCount, typename Sum>
 struct PoolBody {
   PF_HOST_DEVICE void operator()(int64_t index) const {
@@ -249,9 +249,10 @@ struct IrregularPoolBody {
 };
 
 // Each element of dX gathers from its windows, so no atomics are needed.
-template <typename T, typename Sum>
+template <typename T, int kCount, typename Sum>
 struct PoolGradientBody {
   using V = Accumulator<T>;
+  using Run = Adjacent<T, kCount>;
 
   PF_HOST_DEVICE void operator()(int64_t index) const {
     const auto& [inner, depth, height, width] = axes;
@@ -260,7 +261,8 @@ struct PoolGradientBody {
     const PoolSpan ws = width.OutputsOf(width.in.Peel(outer));
     const PoolSpan hs = height.OutputsOf(height.in.Peel(outer));
     const PoolSpan ds = depth.OutputsOf(depth.in.Peel(outer));
-    Sum sum = 0;
+    Sum sums[kCount] = {};
+    const Run own = rule.takes_max ? x[index] : Run{};
     for (int64_t d = ds.begin; d < ds.end; ++d) {
       for (int64_t h = hs.begin; h < hs.end; ++h) {
         const int64_t row =
@@ -268,18 +270,29 @@ struct PoolGradientBody {
             width.out.value();
         for (int64_t w = ws.begin; w < ws.end; ++w) {
           const int64_t at = (row + w) * inner.value() + channel;
-          if (!rule.takes_max) {
-            sum += rule.Finish(static_cast<V>(dy[at]),
-                               depth.InputsOf(d).size() *
-                                   height.InputsOf(h).size() *
-                                   width.InputsOf(w).size());
-          } else if (Won(x[index], y[at])) {
-            sum += dy[at];
+          const Run gradient = dy[at];
+          if (rule.takes_max) {
+            const Run largest = y[at];
+            for (int i = 0; i < kCount; ++i) {
+              if (Won(own.items[i], largest.items[i]))
+                sums[i] += gradient.items[i];
+            }
+            continue;
+          }
+          const int64_t count = depth.InputsOf(d).size() *
+                                height.InputsOf(h).size() *
+                                width.InputsOf(w).size();
+          for (int i = 0; i < kCount; ++i) {
+            sums[i] += rule.Finish(static_cast<V>(gradient.items[i]), count);
           }
         }
       }
     }
-    dx[index] = static_cast<T>(static_cast<V>(sum));
+    Run result;
+    for (int i = 0; i < kCount; ++i) {
+      result.items[i] = static_cast<T>(static_cast<V>(sums[i]));
+    }
+    dx[index] = result;
   }
 
   // A NaN wins every window that holds it.
@@ -289,10 +302,10 @@ struct PoolGradientBody {
 
   PoolAxes axes;
   PoolRule rule;
-  const T* x;
-  const T* y;
-  const T* dy;
-  T* dx;
+  const Run* x;
+  const Run* y;
+  const Run* dy;
+  Run* dx;
 };
 
 // From X to Y; or, given `y` and `dy`, to dX.
@@ -300,14 +313,19 @@ struct PoolJob {
   template <typename Backend>
   Status Run(const Backend& backend) const {
     return DispatchFloat(type, [&]<typename T>(T) {
-      if (dy != nullptr) return RunBackward<T>(backend);
+      const int64_t inner = shape.axes.inner.value();
+      if (dy != nullptr) {
+        return HasWholePacks<T>(inner, {x, y, dy, output})
+                   ? RunBackward<T, Pack<T>::kSize>(backend)
+                   : RunBackward<T, 1>(backend);
+      }
       if (shape.is_irregular) {
         return backend.ForEach(
             shape.y_count,
             IrregularPoolBody<T>{shape.axes, rule, static_cast<const T*>(x),
                                  static_cast<T*>(output)});
       }
-      return HasWholePacks<T>(shape.axes.inner.value(), {x, output})
+      return HasWholePacks<T>(inner, {x, output})
                  ? RunForward<T, Pack<T>::kSize>(backend)
                  : RunForward<T, 1>(backend);
     });
@@ -336,18 +354,21 @@ struct PoolJob {
     });
   }
 
-  template <typename T, typename Backend>
+  template <typename T, int kCount, typename Backend>
   Status RunBackward(const Backend& backend) const {
-    const PoolAxes& axes = shape.axes;
+    using Run = Adjacent<T, kCount>;
+    PoolAxes axes = shape.axes;
+    axes.inner = WideDivisor(axes.inner.value() / kCount);
     const int64_t windows = axes.depth.MostOutputs() *
                             axes.height.MostOutputs() *
                             axes.width.MostOutputs();
     return DispatchSum<T>(IsLongSum<T>(windows), [&]<typename Sum>(Sum) {
       return backend.ForEach(
-          shape.x_count,
-          PoolGradientBody<T, Sum>{
-              axes, rule, static_cast<const T*>(x), static_cast<const T*>(y),
-              static_cast<const T*>(dy), static_cast<T*>(output)});
+          shape.x_count / kCount,
+          PoolGradientBody<T, kCount, Sum>{
+              axes, rule, static_cast<const Run*>(x),
+              static_cast<const Run*>(y), static_cast<const Run*>(dy),
+              static_cast<Run*>(output)});
     });
   }
 
