@@ -18,15 +18,6 @@ Status Absent(const char* complaint, const std::string& blob,
                   nearest ? StrCat("; did you mean '", *nearest, "'?") : "");
 }
 
-Status CheckWritten(const NetDef& net, const std::string& blob) {
-  std::vector<std::string> written;
-  for (const OperatorDef& op : net.op()) {
-    written.insert(written.end(), op.output().begin(), op.output().end());
-  }
-  if (std::ranges::count(written, blob) > 0) return OkStatus();
-  return Absent("no operator writes", blob, written);
-}
-
 StatusOr<ValueId> FindInput(const Graph& graph, const std::string& blob) {
   const std::optional<ValueId> found = graph.Find(blob);
   if (found && graph.value(*found).is_input) return *found;
@@ -80,13 +71,24 @@ Status Join(Derivative derivative,
 
 }  // namespace
 
+Status KeepOnlyLoss(const std::string& loss, NetDef& net) {
+  std::vector<std::string> written;
+  for (const OperatorDef& op : net.op()) {
+    written.insert(written.end(), op.output().begin(), op.output().end());
+  }
+  if (std::ranges::count(written, loss) == 0) {
+    return Absent("no operator writes", loss, written);
+  }
+  net.clear_external_output();
+  net.add_external_output(loss);
+  return OkStatus();
+}
+
 StatusOr<GradientNet> BuildGradientNet(
     const Registry& registry, NetDef net, const std::string& loss,
     const std::vector<std::string>& parameters) {
   return CatchExceptions([&]() -> StatusOr<GradientNet> {
-    PF_RETURN_IF_ERROR(CheckWritten(net, loss));
-    net.clear_external_output();
-    net.add_external_output(loss);
+    PF_RETURN_IF_ERROR(KeepOnlyLoss(loss, net));
     NetDef header = HeaderOf(net);
     PF_ASSIGN_OR_RETURN(Graph graph, ImportNetDef(registry, std::move(net)));
     std::vector<ValueId> wanted;

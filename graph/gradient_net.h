@@ -26,6 +26,9 @@ StatusOr<GradientNet> BuildGradientNet(
     const Registry& registry, NetDef net, const std::string& loss,
     const std::vector<std::string>& parameters);
 
+// Makes `loss` the net's one output.
+Status KeepOnlyLoss(const std::string& loss, NetDef& net);
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_GRAPH_GRADIENT_NET_H_

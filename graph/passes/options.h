@@ -31,6 +31,14 @@ struct OptimizeOptions {
   bool fuse_training_norms = false;
 };
 
+// For a forward net that is then differentiated. It computes channels-last, and
+// in `precision`, from parameters that keep their type and order.
+inline OptimizeOptions ForDifferentiation(OptimizeOptions options) {
+  options.fold = options.fuse = false;
+  options.repack_variable_filters = options.fuse_training_norms = true;
+  return options;
+}
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_GRAPH_PASSES_OPTIONS_H_

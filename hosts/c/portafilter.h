@@ -497,6 +497,11 @@ typedef struct pf_training_options {
   float beta1;
   float beta2;
   float epsilon;
+  // The inputs of some step. With them, both directions run channels-last and
+  // in the net's precision, with fused norms. Later batches may have other
+  // sizes.
+  const pf_named_tensor* example;
+  size_t example_count;
 } pf_training_options;
 
 // Makes a net that takes one training step in each run, and whose first output

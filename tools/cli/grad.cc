@@ -15,32 +15,25 @@ DEFINE_string(wrt, "",
 namespace portafilter {
 namespace {
 
-// With --precision it computes in 16 bits and channels-last, from parameters
-// that keep their type and order.
 StatusOr<NetDef> ForwardNet(const Registry& registry) {
   if (FLAGS_precision.empty()) return ReadNetFromFlags(registry);
-  PF_ASSIGN_OR_RETURN(OptimizeOptions passes, PassesFromFlags());
-  passes.fold = passes.fuse = false;
-  passes.repack_variable_filters = passes.fuse_training_norms = true;
+  PF_ASSIGN_OR_RETURN(const OptimizeOptions passes, PassesFromFlags());
   PF_ASSIGN_OR_RETURN(LoadedNet loaded,
                       LoadNetFromFlags(registry, Device::Cpu()));
-  loaded.def.clear_external_output();
-  for (const OperatorDef& op : loaded.def.op()) {
-    if (std::count(op.output().begin(), op.output().end(), FLAGS_loss) > 0) {
-      loaded.def.add_external_output(FLAGS_loss);
-    }
-  }
+  PF_RETURN_IF_ERROR(
+      KeepOnlyLoss(FLAGS_loss, loaded.def).WithContext(FLAGS_net));
   const std::vector<std::string> all = loaded.workspace.Names();
-  StatusOr<OptimizedNet> lowered = OptimizeNet(
-      registry, loaded.def, loaded.workspace, {all.begin(), all.end()}, passes);
+  StatusOr<OptimizedNet> lowered =
+      OptimizeNet(registry, loaded.def, loaded.workspace,
+                  {all.begin(), all.end()}, ForDifferentiation(passes));
   PF_RETURN_IF_ERROR(Explained(loaded, lowered.status()));
   return std::move(lowered->net);
 }
 
 Status Grad(const Registry& registry, Words /*words*/) {
   PF_RETURN_IF_ERROR(CheckNetOutputSparesTheInputs());
-  PF_ASSIGN_OR_RETURN(NetDef net, ForwardNet(registry));
   if (FLAGS_loss.empty()) return InvalidArgument("--loss BLOB is required");
+  PF_ASSIGN_OR_RETURN(NetDef net, ForwardNet(registry));
   net.clear_external_output();
   const std::vector<std::string> named = StrSplit(FLAGS_wrt, ',');
   const StatusOr<GradientNet> built = BuildGradientNet(

@@ -137,6 +137,8 @@ class TrainingOptions(c.Structure):
         ("beta1", c.c_float),
         ("beta2", c.c_float),
         ("epsilon", c.c_float),
+        ("example", c.POINTER(NamedView)),
+        ("example_count", c.c_size_t),
     )
 
 

@@ -219,27 +219,41 @@ class Net:
         """Writes the present weights as a Caffe2 init net."""
         self._save_weights(path, _capi.INIT_NET)
 
-    def gradient(self, loss: str, parameters: Sequence[str] | None = None) -> Self:
+    def gradient(
+        self,
+        loss: str,
+        parameters: Sequence[str] | None = None,
+        *,
+        example: Mapping[str, Any] | None = None,
+    ) -> Self:
         """A net whose outputs are `loss`, and each parameter's gradient as NAME_grad.
 
         By default, the parameters are the constant float weights that have an axis.
+        With an `example` of the inputs, both directions run channels-last and in this
+        net's `precision`, with fused norms.
         """
-        return self._differentiated(loss, parameters, _capi.TrainingOptions())
+        return self._differentiated(loss, parameters, example, _capi.TrainingOptions())
 
     def training(
-        self, loss: str, optimizer: Sgd | Adam, parameters: Sequence[str] | None = None
+        self,
+        loss: str,
+        optimizer: Sgd | Adam,
+        parameters: Sequence[str] | None = None,
+        *,
+        example: Mapping[str, Any] | None = None,
     ) -> Self:
         """A net whose `run` takes one step, and returns `loss` as it was before.
 
         It starts from copies of this net's weights. A run may give another rate, as
-        the float32 input `learning_rate`. The parameters are as for `gradient`.
+        the float32 input `learning_rate`. The rest is as for `gradient`.
         """
-        return self._differentiated(loss, parameters, options_for(optimizer))
+        return self._differentiated(loss, parameters, example, options_for(optimizer))
 
     def _differentiated(
         self,
         loss: str,
         parameters: Sequence[str] | None,
+        example: Mapping[str, Any] | None,
         options: _capi.TrainingOptions,
     ) -> Self:
         if isinstance(parameters, str) or (parameters is not None and not parameters):
@@ -248,6 +262,8 @@ class Net:
         options.struct_size, options.loss = c.sizeof(options), _capi.encode(loss)
         options.parameters = (c.c_char_p * len(names))(*names)
         options.parameter_count = len(names)
+        views, _owners = _borrow_all(self._by_name(example, {}))
+        options.example, options.example_count = views, len(views)
         session = self._session()
         with session.lock:
             handle = _capi.Handle(

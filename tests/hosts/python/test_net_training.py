@@ -105,6 +105,32 @@ def test_the_loss_follows_pytorchs(ours, theirs, device):
         assert net.run(batch(step % 3))["loss"] == pytest.approx(loss.item(), rel=1e-4)
 
 
+@pytest.mark.parametrize(("precision", "error"), [(None, 1e-5), ("bfloat16", 3e-2)])
+def test_an_example_puts_both_directions_in_the_nets_precision(
+    device, problems, precision, error
+):
+    options = {"weights": first_weights(), "device": device, "op_args": EXACT}
+    net = Net.load(classifier(), precision=precision, **options)
+    smaller = {name: value[:2] for name, value in batch(1).items()}
+    weights = torch_weights()
+    torch_loss(weights, **batch(0)).backward()
+    gradient = net.gradient("loss", example=smaller)
+    results = gradient.run(batch(0))
+    for name, weight in weights.items():
+        assert results[f"{name}_grad"].dtype == np.float32
+        difference = np.linalg.norm(results[f"{name}_grad"] - weight.grad.numpy())
+        assert difference < error * weight.grad.norm()
+    (line,) = [line for line in problems() if "wgrad" in line and "f3x3" in line]
+    assert f" {'bf16' if precision else 'f32'} nhwc " in line
+    assert ("FusedNormGradient" in str(gradient.profile(batch(0)))) == bool(precision)
+
+    trainer = net.training("loss", Sgd(0.1, 0.9), example=smaller)
+    losses = [trainer.run(batch(0))["loss"] for _ in range(10)]
+    assert losses[-1] < 0.8 * losses[0]
+    with pytest.raises(Error, match="with that example.*label"):
+        net.gradient("loss", example={"data": smaller["data"]})
+
+
 def test_a_run_may_give_the_rate(device):
     net = load(device).training("loss", Sgd(0.1))
     losses = [
