@@ -35,6 +35,9 @@ class CuDNNState {
   // The handle, set to queue its work on `stream`.
   StatusOr<cudnnContext*> HandleFor(Stream stream);
 
+  // It may be set to any stream.
+  cudnnContext* handle() const { return handle_; }
+
   // Calls body(workspace) with at least `bytes`, for work queued on `stream`.
   // The buffer grows on demand, and two streams never use it at once. A capture
   // gets a buffer of its own, which lives as long as its graph. Where the host

@@ -1,6 +1,9 @@
 // Registers the kernels with PyTorch's dispatcher. portafilter/torch/_ops.py
 // and _norm.py define the operators, and say why some have ATen's names.
+#include <algorithm>
+#include <charconv>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,7 +36,8 @@ ConvCall TakeCall(Stack& stack, const Tensors& tensors) {
   if constexpr (kIsAten) {
     const std::vector<int64_t> heads = call.pads;
     call.pads.insert(call.pads.end(), heads.begin(), heads.end());
-    call.channels_last = SuggestsChannelsLast(tensors[0], tensors[1]);
+    call.channels_last =
+        SuggestsChannelsLast(tensors[0], tensors[1], /*for_signals=*/false);
   } else {
     call.channels_last = stack.TakeBool();
   }
@@ -58,6 +62,46 @@ void Forward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
   Tensors tensors = {stack.TakeTensor(), stack.TakeTensor(),
                      stack.TakeOptionalTensor()};
   ConvCall call = TakeCall<kIsAten>(stack, tensors);
+  stack.Give(std::move(Run(std::move(call), tensors)[0]).Release());
+}
+
+// The text has TakeGeometry's numbers, with a space after each. It is quicker
+// to pass than the lists.
+ConvCall ParseGeometry(const std::string& text) {
+  constexpr size_t kNumbersOfAxis = 5;
+  const size_t rank = std::ranges::count(text, ' ') / kNumbersOfAxis;
+  const char* at = text.data();
+  const auto next = [&] {
+    int64_t value = 0;
+    const auto [end, error] =
+        std::from_chars(at, text.data() + text.size(), value);
+    if (error != std::errc() || *end != ' ') {
+      throw std::runtime_error(StrCat("'", text, "' is no geometry"));
+    }
+    at = end + 1;
+    return value;
+  };
+  const auto list = [&](size_t count) {
+    std::vector<int64_t> values(count);
+    std::ranges::generate(values, next);
+    return values;
+  };
+  return {.stride = list(rank),
+          .pads = list(2 * rank),
+          .dilation = list(rank),
+          .transposed = next() != 0,
+          .output_padding = list(rank),
+          .groups = next()};
+}
+
+void ForwardOnly(StackValue* values, uint64_t /*inputs*/,
+                 uint64_t /*outputs*/) {
+  Stack stack(values);
+  Tensors tensors = {stack.TakeTensor(), stack.TakeTensor(),
+                     stack.TakeOptionalTensor()};
+  ConvCall call = ParseGeometry(stack.TakeString());
+  call.channels_last =
+      SuggestsChannelsLast(tensors[0], tensors[1], /*for_signals=*/true);
   stack.Give(std::move(Run(std::move(call), tensors)[0]).Release());
 }
 
@@ -167,6 +211,7 @@ Status Register(bool with_cuda) {
   PF_RETURN_IF_ERROR(BindStableAbi(with_cuda));
   RegisterKernel("portafilter", "convolution", Forward<false>);
   RegisterKernel("portafilter", "convolution.bare", Forward<false>);
+  RegisterKernel("portafilter", "_forward_only", ForwardOnly);
   RegisterKernel("portafilter", "convolution_backward", Backward<false>);
   RegisterKernel("portafilter", "convolution_backward.bare", Backward<false>);
   RegisterKernel("aten", "convolution_overrideable", Forward<true>);
@@ -198,6 +243,14 @@ extern "C" pf_error* pf_torch_register(
 // For the nets of compiled models.
 extern "C" pf_runtime* pf_torch_runtime() {
   return portafilter::torch::Runtime();
+}
+
+// As a float32 convolution would read them, in the bits that _kernels.py names.
+extern "C" int pf_torch_switches() {
+  const portafilter::torch::Switches now =
+      portafilter::torch::ReadSwitches(/*for_float32=*/true);
+  return (now.search ? 1 : 0) | (now.deterministic ? 2 : 0) |
+         (now.tensor_cores ? 4 : 0);
 }
 
 // -1 for none.

@@ -6,9 +6,10 @@
 
 namespace portafilter::torch {
 
-// As suggests_channels_last in _memory_format.py, for 2D and 3D convolutions.
-// Errors are thrown.
-bool SuggestsChannelsLast(const OwnedTensor& input, const OwnedTensor& weight);
+// As suggests_channels_last in _memory_format.py, but never for a 1D
+// convolution unless `for_signals`. Errors are thrown.
+bool SuggestsChannelsLast(const OwnedTensor& input, const OwnedTensor& weight,
+                          bool for_signals);
 
 }  // namespace portafilter::torch
 

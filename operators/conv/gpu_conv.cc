@@ -210,11 +210,11 @@ Status GpuConv::Queue(const Context& context, const ConvProblem& problem,
   PF_ASSIGN_OR_RETURN(
       const std::byte* packed,
       packed_.For(context, capture, problem, *selection, buffers));
-  PF_ASSIGN_OR_RETURN(cudnnContext * handle, state->HandleFor(context.stream));
   const ConvPlan& plan = selection->plan;
   const Status status = state->WithWorkspace(
       plan.workspace_bytes, context.stream, capture, [&](std::byte* workspace) {
-        return plan.run(buffers, {context.stream, handle, workspace, packed});
+        return plan.run(buffers,
+                        {context.stream, state->handle(), workspace, packed});
       });
   return status.WithContext("solver ", selection->choice);
 }

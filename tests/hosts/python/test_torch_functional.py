@@ -6,6 +6,7 @@ from torch.utils.checkpoint import checkpoint
 
 import portafilter
 import portafilter.torch as pf
+from portafilter.torch import _memory_format, _ops
 
 # The function, the shapes of the input and the weight, and other arguments.
 LAYERS = [
@@ -54,6 +55,34 @@ def test_first_and_second_derivatives(layer, device, channels_last):
     options = {"nondet_tol": 1e-12, "fast_mode": device != "cpu"}
     assert torch.autograd.gradcheck(ours, tensors, **options)
     assert torch.autograd.gradgradcheck(ours, tensors, **options)
+
+
+@each_layer
+@each_format
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_a_call_without_gradients_gives_the_same(layer, device, channels_last):
+    ours, _, tensors = make(layer, device, channels_last, torch.float32)
+    with torch.no_grad():
+        y = ours(*tensors)
+    assert not y.requires_grad
+    assert_close(y, ours(*tensors).detach(), check_stride=True)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("last", [(), (0,), (1,), (0, 1)])
+def test_the_quick_kernel_reads_its_geometry_and_the_format(channels, last):
+    x, w = (
+        t.mT.contiguous().mT if i in last else t
+        for i, t in enumerate(
+            [torch.randn(2, channels, 9), torch.randn(4, channels, 3)]
+        )
+    )
+    text = _ops.geometry_text((2,), (1,), (3,), ((2,), False, (0,), 1))
+    y = _ops.forward_only(x, w, None, text)
+    assert_close(y, functional.conv1d(functional.pad(x, (1, 3)), w, None, 2, 0, 2))
+    assert y.is_contiguous() != _memory_format.suggests_channels_last(x, w)
+    with pytest.raises(RuntimeError, match="is no geometry"):
+        _ops.forward_only(x, w, None, text[:-3])
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -199,43 +228,31 @@ def test_errors_name_their_cause(device):
     assert pf.conv2d(x, w).eq(8).all()
 
 
-@pytest.mark.xdist_group("compiler")
-def test_reads_the_switches_even_once_compiled(monkeypatch, request):
-    kernels, seen = pf._kernels, []
-    benchmark, cudnn_only, algorithms, tf32 = kernels._readers
-
-    def spy():
-        seen.append((benchmark(), cudnn_only() or algorithms(), tf32()))
-        return tf32()
-
-    spying = kernels._Reader(spy)
-    readers = type(kernels._readers)(benchmark, cudnn_only, algorithms, spying)
-    request.addfinalizer(kernels.register)
-    kernels._library.pf_torch_register(torch.version.cuda is not None, readers)
-    x = torch.ones(1, 1, 3)
-    compiled = torch.compile(pf.conv1d, backend="aot_eager", fullgraph=True)
+def test_the_kernels_read_the_switches_as_python_does(monkeypatch):
+    kernels = pf._kernels
 
     def switches():
-        pf.conv1d(x, x), compiled(x, x)
-        (only,) = {seen.pop(), seen.pop()}
-        return only
+        benchmark, cudnn_only, algorithms, tf32 = (read() for read in kernels._readers)
+        deterministic = cudnn_only or algorithms
+        wanted = benchmark and not deterministic, deterministic, tf32
+        bits = kernels.SEARCH, kernels.DETERMINISTIC, kernels.TF32
+        assert tuple(bool(kernels.read_switches() & bit) for bit in bits) == wanted
+        return wanted
 
-    # benchmark, deterministic, TF32
     assert switches() == (False, False, False)
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
     torch.backends.cudnn.conv.fp32_precision = "tf32"
     assert switches() == (True, False, True)
     torch.use_deterministic_algorithms(True)
     try:
-        assert switches() == (True, True, True)
+        assert switches() == (False, True, True)
     finally:
         torch.use_deterministic_algorithms(False)
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     torch.backends.cudnn.allow_tf32 = False
-    assert switches() == (True, True, False)
+    assert switches() == (False, True, False)
 
 
-# The two types' switches are read in different ways.
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_benchmark_searches_unless_deterministic(gpu, problems, monkeypatch, dtype):
     def source(size):
@@ -321,11 +338,17 @@ def test_uses_the_current_stream_and_the_caching_allocator(gpu, problems):
     assert workspace > 0 and portafilter.workspace_bytes() == 0
 
 
-def test_tf32_switch_reaches_the_gpu(gpu):
+@pytest.mark.xdist_group("compiler")
+def test_tf32_switch_reaches_the_gpu_even_once_compiled(gpu, monkeypatch):
     # TF32 would round this to 1.
     x = torch.full((8, 64, 16, 16), 1 + 2**-15, device=gpu)
-    y = pf.conv2d(x, torch.ones(64, 64, 1, 1, device=gpu))
-    assert y.eq(64 + 2**-9).all()
+    w = torch.ones(64, 64, 1, 1, device=gpu)
+    compiled = torch.compile(pf.conv2d, backend="aot_eager", fullgraph=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.backends.cudnn, "allow_tf32", True)
+        compiled(x, w)
+    for convolve in pf.conv2d, compiled:
+        assert convolve(x, w).eq(64 + 2**-9).all()
 
 
 def test_a_cuda_graph_replays_a_training_step(gpu):

@@ -1,5 +1,6 @@
 """The six convolutions of torch.nn.functional."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,21 +47,69 @@ def _per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
 
 
 def _pads(
-    padding: str | Sizes, w: Tensor, stride: Sequence[int], dilation: Sequence[int]
+    padding: str | Sizes,
+    kernel: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The heads and the tails."""
     if not isinstance(padding, str):
         pads = _per_axis("padding", padding, len(stride))
         return pads, pads
     if padding == "valid":
-        return _pads(0, w, stride, dilation)
+        return _pads(0, kernel, stride, dilation)
     if padding != "same":
         raise RuntimeError(f"padding is {padding!r}; expected 'valid' or 'same'")
     if any(step != 1 for step in stride):
         raise RuntimeError("padding='same' is not supported for strided convolutions")
-    totals = [step * (size - 1) for step, size in zip(dilation, w.shape[2:])]
+    totals = [step * (size - 1) for step, size in zip(dilation, kernel)]
     heads = tuple(total // 2 for total in totals)
     return heads, tuple((total + 1) // 2 for total in totals)
+
+
+def _geometry(
+    kernel: Sequence[int],
+    rank: int,
+    stride: Sizes,
+    padding: str | Sizes,
+    dilation: Sizes,
+    groups: int,
+    output_padding: Sizes | None,
+) -> tuple[Any, ...]:
+    """The arguments of `_ops.convolve` after its tensors."""
+    if type(stride) is not tuple or len(stride) != rank:
+        stride = _per_axis("stride", stride, rank)
+    if type(dilation) is not tuple or len(dilation) != rank:
+        dilation = _per_axis("dilation", dilation, rank)
+    if type(padding) is tuple and len(padding) == rank:
+        heads = tails = padding
+    else:
+        heads, tails = _pads(padding, kernel, stride, dilation)
+    if output_padding is None:
+        return stride, heads, tails, (dilation, False, (0,) * rank, groups)
+    extra = _per_axis("output_padding", output_padding, rank)
+    return stride, heads, tails, (dilation, True, extra, groups)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _geometry_text(*settings: Any) -> str | None:
+    if settings[2] == "same":
+        return None
+    return _ops.geometry_text(*_geometry((), *settings))
+
+
+def _known_geometry(settings: tuple[Any, ...]) -> str | None:
+    """None for one that depends on the filter, has a list, or is not of integers."""
+    try:
+        return _geometry_text(*settings)
+    except TypeError:
+        return None
+
+
+def _needs_gradient(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and (
+        x.requires_grad or w.requires_grad or (bias is not None and bias.requires_grad)
+    )
 
 
 def _convolve(
@@ -91,23 +140,21 @@ def _convolve(
         x, w = _autocast.cast(x, dtype), _autocast.cast(w, dtype)
         if bias is not None:
             bias = _autocast.cast(bias, dtype)
-    if type(stride) is not tuple or len(stride) != rank:
-        stride = _per_axis("stride", stride, rank)
-    if type(dilation) is not tuple or len(dilation) != rank:
-        dilation = _per_axis("dilation", dilation, rank)
-    if type(padding) is tuple and len(padding) == rank:
-        heads = tails = padding
-    else:
-        heads, tails = _pads(padding, w, stride, dilation)
-    if output_padding is None:
-        others = dilation, False, (0,) * rank, groups
-    else:
-        extra = _per_axis("output_padding", output_padding, rank)
-        others = dilation, True, extra, groups
-    watched = not torch.compiler.is_compiling() and torch._C._len_torch_dispatch_stack()
-    convolve = _dispatch_modes.convolve if watched else _ops.convolve
+    settings = rank, stride, padding, dilation, groups, output_padding
+    convolve = _ops.convolve
     try:
-        y: Tensor = convolve(x, w, bias, stride, heads, tails, others)
+        if not torch.compiler.is_compiling():
+            if torch._C._len_torch_dispatch_stack():
+                convolve = _dispatch_modes.convolve
+            elif (
+                x.is_cuda
+                and not _needs_gradient(x, w, bias)
+                and (text := _known_geometry(settings))
+            ):
+                y: Tensor = _ops.forward_only(x, w, bias, text)
+                return y
+        kernel = w.shape[2:] if isinstance(padding, str) else ()
+        y = convolve(x, w, bias, *_geometry(kernel, *settings))
     except RuntimeError as error:
         _ops.raise_typed(error)
     return y

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import operator
+from collections.abc import Callable
 
 import torch
 
@@ -49,6 +50,7 @@ _capi.declare(
     _library.pf_torch_register, _capi.ErrorPointer, ctypes.c_int, ctypes.c_void_p
 )
 _capi.declare(_library.pf_torch_set_workspace_limit, None, ctypes.c_int64)
+_capi.declare(_library.pf_torch_switches, ctypes.c_int)
 _capi.declare(_library.pf_torch_runtime, ctypes.c_void_p)
 
 
@@ -59,9 +61,9 @@ def register() -> None:
     _library.pf_torch_register(torch.version.cuda is not None, _readers)
 
 
-def read_switches() -> list[bool]:
-    """Benchmark, cuDNN's determinism, that of all algorithms, and TF32."""
-    return [read() for read in _SWITCHES]
+SEARCH, DETERMINISTIC, TF32 = 1, 2, 4
+# Returns those of the three that hold now.
+read_switches: Callable[[], int] = _library.pf_torch_switches
 
 
 def runtime() -> int:

@@ -8,6 +8,7 @@ It is there for other backends to implement, and autograd differentiates it in C
 """
 
 import functools
+import operator
 from typing import Any, NoReturn
 
 import torch
@@ -53,6 +54,29 @@ _overrideable = functools.partial(
     torch._C._dispatch_call_boxed,
     torch._C._dispatch_find_schema_or_throw("aten::convolution_overrideable", ""),
 )
+
+
+# For eager calls that need no gradient. Its kernel chooses the format as on a GPU.
+_NAME = "portafilter::_forward_only"
+torch.library.define(
+    _NAME, "(Tensor input, Tensor weight, Tensor? bias, str geometry) -> Tensor"
+)
+torch.library.impl(_NAME, "Autograd", torch.library.fallthrough_kernel)
+forward_only = functools.partial(
+    torch._C._dispatch_call_boxed, torch._C._dispatch_find_schema_or_throw(_NAME, "")
+)
+
+
+def geometry_text(
+    stride: tuple[int, ...],
+    heads: tuple[int, ...],
+    tails: tuple[int, ...],
+    rest: tuple[Any, ...],
+) -> str:
+    """For `forward_only`, from the arguments of `convolve`."""
+    dilation, transposed, extra, groups = rest
+    numbers = *stride, *heads, *tails, *dilation, transposed, *extra, groups
+    return "".join(f"{operator.index(number):d} " for number in numbers)
 
 
 def raise_typed(error: RuntimeError) -> NoReturn:
@@ -160,6 +184,11 @@ torch.library.register_fake(
 )
 
 
+def _is_planar(x: Tensor, w: Tensor) -> bool:
+    """Enough to rule out channels-last, for a 1D layer."""
+    return x.stride(1) > x.stride(2) and w.stride(1) > w.stride(2)
+
+
 def convolve(
     x: Tensor,
     w: Tensor,
@@ -171,8 +200,9 @@ def convolve(
 ) -> Any:
     """`rest` is dilation, transposed, output_padding and groups."""
     eager = not torch.compiler.is_compiling() and heads == tails
-    # The kernels choose the format, by the rule for 2D and 3D layers on a GPU.
-    if eager and x.is_cuda and len(stride) > 1:
+    # The kernels choose the format, by the rule for 2D and 3D layers on a GPU. A 1D
+    # layer is channels-first there, which suits all whose channels are apart.
+    if eager and x.is_cuda and (len(stride) > 1 or _is_planar(x, w)):
         return _overrideable(x, w, bias, stride, heads, *rest)
     last = wants_channels_last(x, w, bias, stride, tails, *rest)
     if eager and last == (len(stride) > 1 and suggests_channels_last(x, w)):

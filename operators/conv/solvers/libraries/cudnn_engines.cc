@@ -280,6 +280,7 @@ class Execution {
       buffers_ = buffers;
       workspace_ = launch.workspace;
     }
+    PF_RETURN_IF_ERROR(PF_CUDNN(cudnnSetStream, launch.cudnn, launch.stream));
     return PF_CUDNN(cudnnBackendExecute, launch.cudnn, plan_.get(),
                     arguments_->get());
   }

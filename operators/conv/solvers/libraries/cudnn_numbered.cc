@@ -70,6 +70,7 @@ class NumberedPass {
   template <typename Factor>
   Status Run(int algorithm, size_t bytes, const ConvBuffers& buffers,
              const ConvLaunch& launch) const {
+    PF_RETURN_IF_ERROR(PF_CUDNN(cudnnSetStream, launch.cudnn, launch.stream));
     const Factor alpha = problem_.scale;
     const Factor beta = problem_.accumulate ? 1 : 0;
     if (problem_.fprop()) {

@@ -150,7 +150,7 @@ class Replayer:
             torch._C._cuda_getCurrentRawStream(device.index),
             region.last_freezing(),
             _kernels.get_workspace_limit(),
-            *_kernels.read_switches(),
+            _kernels.read_switches(),
         )
         if (recording := self._recordings.get(key)) is not None:
             return recording(arguments)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes as c
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -28,12 +29,15 @@ _DTYPES = {
 
 def op_args(dtype: torch.dtype) -> str:
     """PyTorch's switches, as they are now."""
-    benchmark, deterministic_cudnn, deterministic, tf32 = _kernels.read_switches()
-    deterministic = deterministic or deterministic_cudnn
-    limit = _kernels.get_workspace_limit()
+    return _spell(_kernels.read_switches(), _kernels.get_workspace_limit(), dtype)
+
+
+@functools.lru_cache
+def _spell(switches: int, limit: int | None, dtype: torch.dtype) -> str:
+    tf32 = bool(switches & _kernels.TF32)
     return (
-        f"exhaustive_search={benchmark and not deterministic:d},"
-        f"deterministic={deterministic:d},"
+        f"exhaustive_search={bool(switches & _kernels.SEARCH):d},"
+        f"deterministic={bool(switches & _kernels.DETERMINISTIC):d},"
         f"enable_tensor_core={tf32 or dtype != torch.float32:d},"
         f"ws_nbytes_limit={-1 if limit is None else limit}"
     )
