@@ -11,6 +11,7 @@ namespace portafilter {
 
 // Four warps, the first of which has an index that four divides.
 inline constexpr int kWarpgroupSize = 128;
+inline constexpr int kWarpsInGroup = 4;
 
 // Barriers and operands are named by their address in shared memory.
 __device__ inline uint32_t SharedAddress(const void* pointer);
@@ -31,17 +32,12 @@ __device__ inline void WaitForPhase(uint32_t barrier, int parity);
 // As __syncthreads, for one of up to 15 warpgroups, which gives its number.
 __device__ inline void SyncWarpgroup(int number);
 
-// For LaunchShape::starts_early. The first lets such a kernel start, and the
-// second waits until the one before has finished and its writes are visible.
-__device__ inline void LetLaterKernelStart();
-__device__ inline void WaitForEarlierKernel();
-
 // Starts copying whole, aligned 16 bytes to shared memory. The barrier's phase,
 // in which this thread must yet arrive, lasts until they are there.
 __device__ inline void CopyBulk(void* to, const void* from, int bytes,
                                 uint32_t barrier);
 
-// Lets WarpgroupMma see what was written other than by CopyBulk.
+// Lets WarpgroupMma and StoreBox see what was written other than by CopyBulk.
 __device__ inline void FenceForTensorCores();
 
 // setmaxnreg: a warpgroup gives up registers, or waits to get more.
@@ -57,9 +53,10 @@ template <typename T, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
                                              const uint32_t (&a)[4],
                                              uint64_t b);
-// The same with a 16-bit A that is described as B is. With kTransposed, both
-// are from TransposedRows.
-template <typename T, bool kTransposed = false, int kSums>
+// The same with a 16-bit A that is described as B is. A transposed one is from
+// TransposedRows.
+template <typename T, bool kTransposedA = false,
+          bool kTransposedB = kTransposedA, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums], uint64_t a,
                                              uint64_t b);
 // These two enclose a group of WarpgroupMma.
@@ -78,6 +75,11 @@ __device__ __forceinline__ void StoreWordsIf(bool wanted, void* to,
 // Likewise 4 words to shared memory.
 __device__ inline void StoreSharedIf(bool wanted, uint32_t to,
                                      const uint32_t (&words)[4]);
+
+// stmatrix: the reverse of LoadMatrices<false>, for 2 or 4 matrices.
+template <int kCount>
+__device__ __forceinline__ void StoreMatrices(
+    uint32_t row, const uint32_t (&matrices)[kCount]);
 
 // As RoundToTf32 but for ties, in one instruction.
 __device__ inline uint32_t RoundToEvenTf32(float value);
@@ -106,21 +108,21 @@ __device__ __forceinline__ uint32_t Swizzle(uint32_t address, int row_bytes) {
   return address ^ (address >> 3 & (row_bytes - 16));
 }
 
-// Describes such rows, of which each eight start `line_bytes` after the last.
-// The swizzle goes by the address alone, so any row may be the first.
-__device__ __forceinline__ uint64_t SwizzledRows(uint32_t start, int row_bytes,
-                                                 int line_bytes) {
-  const uint32_t high = line_bytes >> 4 | (row_bytes == 128 ? 1U : 2U) << 30;
-  return uint64_t{high} << 32 | (start >> 4 | 1U << 16);
-}
-
-// Describes such rows as lying along the sum, which takes two lines of eight.
-// A row's values lie along M or N, and the next lot are `further_bytes` on.
+// Describes such rows as lying along the sum, which takes two lines of eight
+// that are `line_bytes` apart. A row's values lie along M or N, and the next
+// lot are `further_bytes` on.
 PF_HOST_DEVICE inline uint64_t TransposedRows(uint32_t start, int row_bytes,
                                               int line_bytes,
                                               int further_bytes) {
   const uint32_t high = line_bytes >> 4 | (row_bytes == 128 ? 1U : 2U) << 30;
   return uint64_t{high} << 32 | (start >> 4 | further_bytes << 12);
+}
+
+// Describes them as lying along M or N. The swizzle goes by the address alone,
+// so any row may be the first.
+__device__ __forceinline__ uint64_t SwizzledRows(uint32_t start, int row_bytes,
+                                                 int line_bytes) {
+  return TransposedRows(start, row_bytes, line_bytes, /*further_bytes=*/16);
 }
 
 // The same operand, that many times 16 bytes further on.
@@ -143,14 +145,6 @@ __device__ inline void ArriveIf(bool wanted, uint32_t barrier) {
 __device__ inline void SyncWarpgroup(int number) {
   asm volatile("bar.sync %0, %1;" ::"r"(number + 1), "n"(kWarpgroupSize)
                : "memory");
-}
-
-__device__ inline void LetLaterKernelStart() {
-  asm volatile("griddepcontrol.launch_dependents;");
-}
-
-__device__ inline void WaitForEarlierKernel() {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
 __device__ inline std::byte* SharedPointer(uint32_t address) {
@@ -287,7 +281,8 @@ __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
   asm volatile("wgmma.mma_async.sync.aligned." form " {" PF_NAMES_##sums \
                "}, " inputs ";"                                          \
                : PF_SUMS_##sums                                          \
-               : "l"(a), "l"(b), "n"(kTransposed ? 1 : 0));
+               : "l"(a), "l"(b), "n"(kTransposedA ? 1 : 0),              \
+                 "n"(kTransposedB ? 1 : 0));
 
 #define PF_SHARED_WGMMA(shape, sums, inputs)                    \
   if constexpr (std::is_same_v<T, Half>) {                      \
@@ -296,21 +291,21 @@ __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
     PF_SHARED_WGMMA_OF(shape "k16.f32.bf16.bf16", sums, inputs) \
   }
 
-template <typename T, bool kTransposed, int kSums>
+template <typename T, bool kTransposedA, bool kTransposedB, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums], uint64_t a,
                                              uint64_t b) {
   static_assert(sizeof(T) == 2);
   if constexpr (kSums == 16) {
-    PF_SHARED_WGMMA("m64n32", 16, "%16, %17, 1, 1, 1, %18, %18")
+    PF_SHARED_WGMMA("m64n32", 16, "%16, %17, 1, 1, 1, %18, %19")
   } else if constexpr (kSums == 32) {
-    PF_SHARED_WGMMA("m64n64", 32, "%32, %33, 1, 1, 1, %34, %34")
+    PF_SHARED_WGMMA("m64n64", 32, "%32, %33, 1, 1, 1, %34, %35")
   } else if constexpr (kSums == 48) {
-    PF_SHARED_WGMMA("m64n96", 48, "%48, %49, 1, 1, 1, %50, %50")
+    PF_SHARED_WGMMA("m64n96", 48, "%48, %49, 1, 1, 1, %50, %51")
   } else if constexpr (kSums == 64) {
-    PF_SHARED_WGMMA("m64n128", 64, "%64, %65, 1, 1, 1, %66, %66")
+    PF_SHARED_WGMMA("m64n128", 64, "%64, %65, 1, 1, 1, %66, %67")
   } else {
     static_assert(kSums == 96);
-    PF_SHARED_WGMMA("m64n192", 96, "%96, %97, 1, 1, 1, %98, %98")
+    PF_SHARED_WGMMA("m64n192", 96, "%96, %97, 1, 1, 1, %98, %99")
   }
 }
 
@@ -356,6 +351,23 @@ __device__ inline void StoreSharedIf(bool wanted, uint32_t to,
       : "r"(static_cast<int>(wanted)), "r"(to), "r"(w[0]), "r"(w[1]), "r"(w[2]),
         "r"(w[3])
       : "memory");
+}
+
+template <int kCount>
+__device__ __forceinline__ void StoreMatrices(uint32_t row,
+                                              const uint32_t (&m)[kCount]) {
+  if constexpr (kCount == 2) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};"
+                 :
+                 : "r"(row), "r"(m[0]), "r"(m[1])
+                 : "memory");
+  } else {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+        :
+        : "r"(row), "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
+        : "memory");
+  }
 }
 
 __device__ inline uint32_t RoundToEvenTf32(float value) {

@@ -18,6 +18,18 @@ namespace portafilter {
 // The launch's shared memory, aligned to 128 bytes.
 __device__ inline std::byte* DynamicSharedMemory();
 
+// For LaunchEarly. The first lets such a kernel start, and the second waits
+// until the one before has finished and its writes are visible. They do nothing
+// in code for compute capabilities before 9.0.
+__device__ inline void LetLaterKernelStart();
+__device__ inline void WaitForEarlierKernel();
+
+// Both, for a kernel that has nothing to set up.
+__device__ __forceinline__ void FollowEarlierKernel() {
+  WaitForEarlierKernel();
+  LetLaterKernelStart();
+}
+
 // Starts copying 4, 8 or 16 bytes to shared memory; zeros if not `valid`, and
 // then `from` is not read. Both addresses are aligned to the size.
 template <int kBytes>
@@ -68,6 +80,18 @@ __device__ __forceinline__ uint32_t SharedAddress(const void* pointer) {
 __device__ inline std::byte* DynamicSharedMemory() {
   extern __shared__ __align__(128) std::byte dynamic_shared_memory[];
   return dynamic_shared_memory;
+}
+
+__device__ inline void LetLaterKernelStart() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+__device__ inline void WaitForEarlierKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 template <int kBytes>

@@ -1,8 +1,9 @@
 // Hopper's tensor memory accelerator (TMA), which copies a box of a tensor to
-// shared memory. As hopper.h, it is only declared without nvcc.
+// or from shared memory. As hopper.h, it is only declared without nvcc.
 #ifndef PORTAFILTER_CORE_CUDA_TENSOR_MAP_H_
 #define PORTAFILTER_CORE_CUDA_TENSOR_MAP_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -21,6 +22,16 @@ namespace portafilter {
 struct BoxShape {
   static constexpr int kMostExtent = 256;
   static constexpr int kMostStride = 8;
+
+  // With no strides.
+  static BoxShape Dense(const std::array<int, 5>& sizes,
+                        const std::array<int, 5>& extents) {
+    BoxShape shape;
+    std::ranges::copy(sizes, shape.sizes.begin());
+    std::ranges::copy(extents, shape.extents.begin());
+    shape.strides.fill(1);
+    return shape;
+  }
 
   std::array<uint64_t, 5> sizes;
   // In the tensor, with what the strides pass over. The first is 64 or 128
@@ -46,6 +57,16 @@ __device__ inline void PrefetchTensorMap(const TensorMap& map);
 __device__ inline void CopyBox(uint32_t to, const TensorMap& map,
                                const int (&corner)[5], int bytes,
                                uint32_t barrier);
+
+// Starts the reverse, which leaves out what lies outside the tensor. The corner
+// must not lie before it.
+__device__ inline void StoreBox(uint32_t from, const TensorMap& map,
+                                const int (&corner)[5]);
+
+// Waits until this thread's calls of StoreBox have read their shared memory,
+// but for the last kPending.
+template <int kPending>
+__device__ __forceinline__ void WaitForStores();
 
 #ifdef __CUDACC__
 
@@ -93,6 +114,22 @@ __device__ inline void CopyBox(uint32_t to, const TensorMap& map,
       : "r"(to), "l"(&map), "r"(bytes), "r"(barrier), "r"(corner[0]),
         "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4])
       : "memory");
+}
+
+__device__ inline void StoreBox(uint32_t from, const TensorMap& map,
+                                const int (&corner)[5]) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.global.shared::cta.tile.bulk_group "
+      "[%1, {%2, %3, %4, %5, %6}], [%0]; cp.async.bulk.commit_group;"
+      :
+      : "r"(from), "l"(&map), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]),
+        "r"(corner[3]), "r"(corner[4])
+      : "memory");
+}
+
+template <int kPending>
+__device__ __forceinline__ void WaitForStores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
 }
 
 __device__ inline void PrefetchTensorMap(const TensorMap& map) {

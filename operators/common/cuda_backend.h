@@ -44,6 +44,7 @@ struct CudaTeam {
 template <typename Body>
 __global__ void __launch_bounds__(kTeamBlockThreads)
     ForEachByTeamKernel(TeamWork work, int size, Body body) {
+  FollowEarlierKernel();
   // A team without a result must still reach the block's barriers. It visits
   // the last result, but starts beyond every term and so does nothing.
   constexpr int64_t kIdle = int64_t{1} << 62;
@@ -72,8 +73,8 @@ struct CudaBackend {
     const int size = TeamSize(work);
     const auto blocks = static_cast<unsigned>(
         std::min(CeilDiv(work.results, kTeamBlockThreads / size), kMaxBlocks));
-    return Launch(ForEachByTeamKernel<Body>, {blocks, kTeamBlockThreads},
-                  stream, work, size, body);
+    return LaunchEarly(ForEachByTeamKernel<Body>, {blocks, kTeamBlockThreads},
+                       stream, work, size, body);
   }
 
   // Gives each thread a few terms. Where results are adjacent, a warp spans

@@ -34,14 +34,21 @@ std::span<const std::string_view> AlgorithmNames(CudnnPass pass) {
 }
 
 std::span<const std::string_view> SolverNames() {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"bias_gradient",  "depthwise_line", "depthwise_strip",  "depthwise_band",
-       "depthwise_long", "depthwise_nhwc", "via_nchw",         "narrow_groups",
-       "few_channels",   "thin_pointwise", "few_rows",         "halo",
-       "halo_dw",        "warpgroup",      "patches",          "via_nhwc",
-       "batch_split",    "split",          "pointwise",        "cudnn",
-       "epilogue",       "cudnn_numbered", "explicit_padding", "realign",
-       "general",        "direct"});
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"bias_gradient",    "depthwise_line",
+                                       "depthwise_strip",  "depthwise_band",
+                                       "depthwise_long",   "depthwise_nhwc",
+                                       "via_nchw",         "narrow_groups",
+                                       "few_channels",     "thin_pointwise",
+                                       "few_rows",         "halo",
+                                       "halo_dw",          "halo_groups",
+                                       "patch_gradients",  "warpgroup",
+                                       "patches",          "via_nhwc",
+                                       "batch_split",      "split",
+                                       "pointwise",        "cudnn",
+                                       "epilogue",         "cudnn_numbered",
+                                       "explicit_padding", "realign",
+                                       "general",          "direct"});
   return kNames;
 }
 

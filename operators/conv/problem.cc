@@ -134,6 +134,11 @@ std::string NameOf(ConvTensor tensor) {
   return StrCat(step < kMostSteps ? "before" : "after", step % kMostSteps);
 }
 
+TensorAxes ConvProblem::PlanarStrides(Side side) const {
+  const auto [n, c, d, h, w] = SizesOfImage(geometry, side);
+  return {c * d * h * w, d * h * w, h * w, w, 1};
+}
+
 Status ConvProblem::Validate() const {
   if (pass_count() == 0 || (has_epilogue() && !has_data_pass())) {
     return InvalidArgument("a pass is missing");

@@ -119,6 +119,8 @@ struct ConvProblem {
   std::vector<ConvTensor> tensors() const;
   // It has no address yet.
   TensorView ViewOf(ConvTensor tensor) const;
+  // The strides that the image would have in NCHW.
+  TensorAxes PlanarStrides(Side side) const;
   // The narrowest type that holds every value of every tensor. The results are
   // those of a problem in that type, each rounded to its own.
   DataType CommonType() const;

@@ -49,6 +49,7 @@ struct SweepGrid {
 template <typename Pass>
 __global__ void __launch_bounds__(kSweepThreads, kResidentSweepBlocks)
     SweepKernel(SweepGrid grid, Pass pass, SumPair* pairs) {
+  FollowEarlierKernel();
   constexpr int kRun = Pass::kChannels;
   constexpr int kRows = Pass::kRowsInFlight;
   const int thread = threadIdx.x;
@@ -118,9 +119,9 @@ StatusOr<int64_t> LaunchSweep(const SweepShape& shape, const Pass& pass,
   const SweepGrid grid = SweepGrid::Of(shape, Pass::kChannels, multiprocessors);
   const int64_t blocks = shape.samples * grid.slabs * grid.parts;
   if (blocks > INT32_MAX) return Unsupported("there are too many samples");
-  PF_RETURN_IF_ERROR(Launch(SweepKernel<Pass>,
-                            {static_cast<unsigned>(blocks), kSweepThreads},
-                            stream, grid, pass, pairs));
+  PF_RETURN_IF_ERROR(LaunchEarly(SweepKernel<Pass>,
+                                 {static_cast<unsigned>(blocks), kSweepThreads},
+                                 stream, grid, pass, pairs));
   return grid.parts;
 }
 

@@ -29,6 +29,9 @@ struct Dim3 {
 // Of the running thread.
 extern Dim3 thread_index, block_index, block_size, grid_size;
 
+// Whether the running kernel has waited for the one before it.
+inline bool has_waited = false;
+
 // False if a GPU would refuse that shape.
 bool RunKernel(Dim3 grid, Dim3 block, size_t shared_bytes,
                const std::function<void()>& kernel);

@@ -3,6 +3,21 @@
 #include "tests/support/solver_rig.h"
 
 namespace portafilter::rig {
+namespace {
+
+Status ConvolveIntoStrides(ConvProblem problem, ConvBuffers buffers) {
+  const TensorView strided = problem.ViewOf(ConvTensor::kOut).At(buffers.out);
+  problem.form(ConvTensor::kOut).strides.reset();
+  const auto memory = emulator::AllocateFenced(strided.bytes());
+  buffers.out = memory.get();
+  PF_RETURN_IF_ERROR(ConvolveOnCpu(problem, buffers));
+  const TensorView dense = problem.ViewOf(ConvTensor::kOut).At(buffers.out);
+  for (int64_t i = 0; i < dense.size(); ++i)
+    strided.Set(i, dense.Get<float>(i));
+  return OkStatus();
+}
+
+}  // namespace
 
 void Require() {}
 
@@ -29,7 +44,9 @@ StatusOr<ConvRequest> MakeRequest(const ConvProblem& problem,
 StatusOr<ConvPlan> PlanInner(const ConvRequest& request) {
   return ConvPlan{0, [problem = request.problem](const ConvBuffers& buffers,
                                                  const ConvLaunch& /*launch*/) {
-                    return ConvolveOnCpu(problem, buffers);
+                    return problem.form(ConvTensor::kOut).strides
+                               ? ConvolveIntoStrides(problem, buffers)
+                               : ConvolveOnCpu(problem, buffers);
                   }};
 }
 

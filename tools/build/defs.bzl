@@ -34,8 +34,9 @@ def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], hopper = False, witho
       srcs: .cu files go to nvcc, and the rest to the C++ compiler.
       hdrs: Public headers.
       deps: Libraries. The CUDA runtime is added.
-      hopper: Builds the kernels for compute capability 9.0 alone.
-      without_hopper: Takes the place of those kernels in a build that is not for 9.0.
+      hopper: Builds the kernels for compute capability 9.0 alone. A build that is not
+        for 9.0 leaves them out, and defines PF_WITHOUT_HOPPER.
+      without_hopper: Takes the place of those kernels in such a build.
       **kwargs: As for cc_library.
     """
     deps = deps + ["@cuda//:runtime"]
@@ -64,6 +65,7 @@ def pf_cuda_library(name, srcs = [], hdrs = [], deps = [], hopper = False, witho
         hdrs = hdrs,
         deps = deps,
         linkstatic = True,
+        local_defines = by_architectures(lambda numbers: [] if 90 in numbers else ["PF_WITHOUT_HOPPER"]) if hopper else [],
         target_compatible_with = NEEDS_CUDA,
         **kwargs
     )

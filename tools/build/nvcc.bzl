@@ -15,10 +15,14 @@ _FLAGS = [
 # Warpgroup instructions exist on this one architecture, and on no later one.
 _HOPPER = ["-gencode=arch=compute_90a,code=sm_90a"]
 
-# One PTX serves all cards, so the compiler's first half runs once, and it lets
-# the driver build the kernels for other ones.
+# The compiler's first half runs once for each PTX. That of 8.0 also lets the driver
+# build the kernels for other cards. That of 9.0 lets a kernel start early.
 def _gencode(architectures):
-    return ["-gencode=arch=compute_80,code=[%s]" % ",".join(["sm_%d" % a for a in architectures] + ["compute_80"])]
+    codes = {
+        80: ["sm_%d" % a for a in architectures if a < 90] + ["compute_80"],
+        90: ["sm_%d" % a for a in architectures if a >= 90],
+    }
+    return ["-gencode=arch=compute_%d,code=[%s]" % (ptx, ",".join(code)) for ptx, code in codes.items() if code]
 
 def _nvcc_objects(ctx):
     headers = cc_common.merge_cc_infos(cc_infos = [d[CcInfo] for d in ctx.attr.deps]).compilation_context

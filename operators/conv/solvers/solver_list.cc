@@ -8,7 +8,9 @@
 #include "operators/conv/solvers/kernels/few_rows/few_rows.h"
 #include "operators/conv/solvers/kernels/halo/halo.h"
 #include "operators/conv/solvers/kernels/halo_dw/halo_dw.h"
+#include "operators/conv/solvers/kernels/halo_groups/halo_groups.h"
 #include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
+#include "operators/conv/solvers/kernels/patch_gradients/patch_gradients.h"
 #include "operators/conv/solvers/kernels/patches/patches.h"
 #include "operators/conv/solvers/kernels/thin_pointwise/thin_pointwise.h"
 #include "operators/conv/solvers/kernels/warpgroup/warpgroup.h"
@@ -42,6 +44,8 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &FewRowsSolver(),
       &HaloSolver(),
       &HaloDwSolver(),
+      &HaloGroupsSolver(),
+      &PatchGradientsSolver(),
       &WarpgroupSolver(),
       &PatchesSolver(),
 

@@ -63,6 +63,15 @@ cudaError_t cudaFuncSetAttribute(Kernel /*kernel*/, cudaFuncAttribute /*which*/,
                                  int /*value*/) {
   return cudaSuccess;
 }
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
+template <typename Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes,
+                                  Kernel /*kernel*/) {
+  attributes->ptxVersion = 90;
+  return cudaSuccess;
+}
 enum cudaMemcpyKind { cudaMemcpyDeviceToDevice };
 inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes,
                                    cudaMemcpyKind /*kind*/,
@@ -80,11 +89,17 @@ template <typename... Parameters, typename... Values>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config,
                                void (*kernel)(Parameters...),
                                const Values&... values) {
-  return portafilter::emulator::RunKernel(config->gridDim, config->blockDim,
-                                          config->dynamicSmemBytes,
-                                          [&] { kernel(values...); })
-             ? cudaSuccess
-             : cudaErrorInvalidConfiguration;
+  namespace emulator = portafilter::emulator;
+  emulator::has_waited = false;
+  if (!emulator::RunKernel(config->gridDim, config->blockDim,
+                           config->dynamicSmemBytes,
+                           [&] { kernel(values...); })) {
+    return cudaErrorInvalidConfiguration;
+  }
+  if (config->numAttrs > 0 && !emulator::has_waited) {
+    emulator::Fault("a kernel starts early, and never waits");
+  }
+  return cudaSuccess;
 }
 
 }  // namespace emulated_cuda

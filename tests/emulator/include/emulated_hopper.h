@@ -157,7 +157,7 @@ void WarpgroupMma(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
   EmulateProduct<T, false>(d, a, b);
 }
 
-template <typename T, bool kTransposed, int kSums>
+template <typename T, bool kTransposedA, bool kTransposedB, int kSums>
 void WarpgroupMma(float (&d)[kSums], uint64_t a, uint64_t b) {
   const int lane = threadIdx.x % emulator::kLanes;
   const int row =
@@ -165,9 +165,9 @@ void WarpgroupMma(float (&d)[kSums], uint64_t a, uint64_t b) {
   uint32_t words[4];
   for (int i = 0; i < 4; ++i) {
     words[i] = emulator::OperandWord(a, row + i % 2 * 8, i / 2 * 4 + lane % 4,
-                                     kTransposed);
+                                     kTransposedA);
   }
-  EmulateProduct<T, kTransposed>(d, words, b);
+  EmulateProduct<T, kTransposedB>(d, words, b);
 }
 
 template <int kCount>
@@ -182,14 +182,30 @@ inline void StoreSharedIf(bool wanted, uint32_t to,
   StoreWordsIf(wanted, SharedPointer(to), words);
 }
 
+template <int kCount>
+void StoreMatrices(uint32_t row, const uint32_t (&matrices)[kCount]) {
+  struct Operands {
+    uint32_t row;
+    const uint32_t* matrices;
+  } own = {row, matrices};
+  emulator::Collective(&own, [](const emulator::WarpOperands& lanes) {
+    for (int i = 0; i < kCount * emulator::kLanes; ++i) {
+      std::byte* to =
+          SharedPointer(emulator::OperandsOf<Operands>(lanes, i / 4).row);
+      emulator::CheckAligned(to, 16, "a misaligned row of a matrix");
+      reinterpret_cast<uint32_t*>(to)[i % 4] =
+          emulator::OperandsOf<Operands>(lanes, i % emulator::kLanes)
+              .matrices[i / emulator::kLanes];
+    }
+  });
+}
+
 inline uint32_t RoundToEvenTf32(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return std::isfinite(value) ? (bits + 0xfff + (bits >> 13 & 1)) & 0xffffe000U
                               : bits;
 }
 
-inline void LetLaterKernelStart() {}
-inline void WaitForEarlierKernel() {}
 inline void FenceForTensorCores() {}
 template <int kRegisters>
 void LowerRegisterLimit() {}

@@ -39,6 +39,9 @@ float ElementOf(uint32_t bits, int element) {
 
 inline std::byte* DynamicSharedMemory() { return emulator::SharedMemory(); }
 
+inline void LetLaterKernelStart() {}
+inline void WaitForEarlierKernel() { emulator::has_waited = true; }
+
 template <int kBytes>
 void CopyAsync(void* to, const void* from, bool valid) {
   static_assert(kBytes == 4 || kBytes == 8 || kBytes == 16);

@@ -16,6 +16,35 @@ struct MappedTensor {
   BoxShape shape;
 };
 
+// Calls visit(in shared memory, in the tensor or null) for each 16 bytes.
+template <typename Visit>
+void ForEachVector(uint32_t box, const TensorMap& map, const int (&corner)[5],
+                   const Visit& visit) {
+  const auto& [data, shape] = *reinterpret_cast<const MappedTensor*>(&map);
+  const int row_bytes = 2 * shape.extents[0];
+  if (box % (8 * row_bytes) != 0) Fault("a misaligned box");
+  int counts[5];
+  int count = 1;
+  for (int axis = 0; axis < 5; ++axis) {
+    counts[axis] = CeilDiv(shape.extents[axis], shape.strides[axis]);
+    count *= counts[axis];
+  }
+  for (int i = 0; i < count; i += 8) {
+    bool inside = true;
+    int64_t index = 0;
+    int64_t pitch = 1;
+    for (int axis = 0, rest = i; axis < 5; rest /= counts[axis++]) {
+      const int64_t at =
+          corner[axis] + int64_t{rest % counts[axis]} * shape.strides[axis];
+      inside = inside && static_cast<uint64_t>(at) < shape.sizes[axis];
+      index += at * pitch;
+      pitch *= shape.sizes[axis];
+    }
+    visit(SharedPointer(Swizzle(box + 2 * i, row_bytes)),
+          inside ? const_cast<uint16_t*>(data) + index : nullptr);
+  }
+}
+
 }  // namespace emulator
 
 inline Status EncodeTensorMap(const void* data, const BoxShape& shape,
@@ -40,33 +69,28 @@ inline void PrefetchTensorMap(const TensorMap& /*map*/) {}
 
 inline void CopyBox(uint32_t to, const TensorMap& map, const int (&corner)[5],
                     int bytes, uint32_t /*barrier*/) {
-  const auto& [data, shape] =
-      *reinterpret_cast<const emulator::MappedTensor*>(&map);
-  const int row_bytes = 2 * shape.extents[0];
-  if (to % (8 * row_bytes) != 0) emulator::Fault("a misaligned box");
-  int counts[5];
-  int count = 1;
-  for (int axis = 0; axis < 5; ++axis) {
-    counts[axis] = CeilDiv(shape.extents[axis], shape.strides[axis]);
-    count *= counts[axis];
-  }
-  if (2 * count != bytes) emulator::Fault("a barrier expects other bytes");
-  for (int i = 0; i < count; i += 8) {
-    bool inside = true;
-    int64_t index = 0;
-    int64_t pitch = 1;
-    for (int axis = 0, rest = i; axis < 5; rest /= counts[axis++]) {
-      const int64_t at =
-          corner[axis] + int64_t{rest % counts[axis]} * shape.strides[axis];
-      inside = inside && static_cast<uint64_t>(at) < shape.sizes[axis];
-      index += at * pitch;
-      pitch *= shape.sizes[axis];
-    }
-    std::byte* const vector = SharedPointer(Swizzle(to + 2 * i, row_bytes));
-    std::memset(vector, 0, 16);
-    if (inside) std::memcpy(vector, data + index, 16);
-  }
+  emulator::ForEachVector(to, map, corner,
+                          [&](std::byte* shared, const uint16_t* global) {
+                            bytes -= 16;
+                            std::memset(shared, 0, 16);
+                            if (global) std::memcpy(shared, global, 16);
+                          });
+  if (bytes != 0) emulator::Fault("a barrier expects other bytes");
 }
+
+inline void StoreBox(uint32_t from, const TensorMap& map,
+                     const int (&corner)[5]) {
+  for (const int at : corner) {
+    if (at < 0) emulator::Fault("a stored box starts before its tensor");
+  }
+  emulator::ForEachVector(from, map, corner,
+                          [](const std::byte* shared, uint16_t* global) {
+                            if (global) std::memcpy(global, shared, 16);
+                          });
+}
+
+template <int kPending>
+void WaitForStores() {}
 
 }  // namespace portafilter
 

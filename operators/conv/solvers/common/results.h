@@ -35,6 +35,18 @@ Status ReducePartials(const ConvProblem& problem, const void* partials,
                       int64_t parts, int64_t part_stride, int64_t count,
                       void* gradient, Stream stream);
 
+// Where such parts lie.
+struct Partials {
+  const void* values;
+  int64_t parts;
+  int64_t part_stride;
+};
+
+// The same in one launch for dW, and for db if the problem has one.
+Status ReduceGradients(const ConvProblem& problem, const Partials& filter,
+                       const Partials& bias, const ConvBuffers& buffers,
+                       Stream stream);
+
 // Applies the problem's softmax or logsoftmax to `out`, if it has one.
 Status NormalizeOutput(const ConvProblem& problem, void* out, Stream stream);
 

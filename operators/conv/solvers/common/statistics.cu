@@ -13,6 +13,7 @@ constexpr int kMostThreads = 1024;
 __global__ void __launch_bounds__(kMostThreads)
     SumRows(const float* parts, int64_t rows, int64_t width, int64_t count,
             float* sums) {
+  FollowEarlierKernel();
   __shared__ double shared[kMostThreads];
   const int64_t result = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
   double sum = 0;
@@ -46,7 +47,7 @@ Status PartialStatistics::Sum(const ConvBuffers& buffers, std::byte* workspace,
       rows_ / kRowsOfThread, 1, kMostThreads / kLeastResults)));
   const auto results = std::max<unsigned>(kUsualThreads / team, kLeastResults);
   const int64_t count = samples_ * width_;
-  return Launch(
+  return LaunchEarly(
       SumRows,
       {static_cast<unsigned>(CeilDiv(count, results)), {results, team}}, stream,
       reinterpret_cast<const float*>(workspace), rows_, width_, count,

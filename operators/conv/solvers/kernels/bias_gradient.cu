@@ -64,6 +64,7 @@ __device__ __forceinline__ Packed<T, N> LoadWithin(const Task<T>& task,
 // A block sums its part of one channel.
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads) SumPlanes(Task<T> task) {
+  FollowEarlierKernel();
   constexpr int kAtOnce = 4;
   const int64_t per_plane = VectorsPerPlane<N>(task.positions);
   const int64_t vectors = task.batch * per_plane;
@@ -99,6 +100,7 @@ __global__ void __launch_bounds__(kThreads) SumPlanes(Task<T> task) {
 // Channels last: x runs over vectors of channels, and y over rows.
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads) SumRows(Task<T> task) {
+  FollowEarlierKernel();
   __shared__ Accumulator<T> shared[kThreads * N];
   const int width = blockDim.x * N;
   const int64_t first = int64_t{blockIdx.x} * width;
@@ -149,22 +151,23 @@ ConvPlan MakePlan(const ConvRequest& request, bool planar) {
                            static_cast<size_t>(loads / kLeastLoads),
                            request.policy.effective_limit() / part_bytes}));
   shape.grid.y = parts;
-  return {parts == 1 ? 0 : parts * part_bytes,
-          [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
-            const Task<T> task = {
-                static_cast<const T*>(buffers.side(problem.sums)),
-                problem.geometry.batch,
-                layout.channels,
-                layout.positions,
-                Blend(problem),
-                reinterpret_cast<Accumulator<T>*>(launch.workspace),
-                static_cast<T*>(buffers.db)};
-            PF_RETURN_IF_ERROR(Launch(planar ? SumPlanes<T, N> : SumRows<T, N>,
-                                      shape, launch.stream, task));
-            if (parts == 1) return OkStatus();
-            return ReducePartials(problem, task.partials, parts, task.channels,
-                                  task.channels, buffers.db, launch.stream);
-          }};
+  return {
+      parts == 1 ? 0 : parts * part_bytes,
+      [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
+        const Task<T> task = {
+            static_cast<const T*>(buffers.side(problem.sums)),
+            problem.geometry.batch,
+            layout.channels,
+            layout.positions,
+            Blend(problem),
+            reinterpret_cast<Accumulator<T>*>(launch.workspace),
+            static_cast<T*>(buffers.db)};
+        PF_RETURN_IF_ERROR(LaunchEarly(planar ? SumPlanes<T, N> : SumRows<T, N>,
+                                       shape, launch.stream, task));
+        if (parts == 1) return OkStatus();
+        return ReducePartials(problem, task.partials, parts, task.channels,
+                              task.channels, buffers.db, launch.stream);
+      }};
 }
 
 class BiasGradient final : public SingleCandidateSolver {

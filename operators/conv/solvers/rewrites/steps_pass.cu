@@ -73,6 +73,7 @@ __device__ __forceinline__ void StoreSums(
 template <typename T, bool kSums>
 __global__ void __launch_bounds__(kThreads)
     RunPass(const __grid_constant__ Pass pass) {
+  FollowEarlierKernel();
   const Slabs& slabs = pass.slabs;
   const auto [slab_row, slab_column] = slabs.columns.Divide(blockIdx.x);
   const auto [sample, in_sample] = slabs.rows.Divide(slab_row);
@@ -125,8 +126,9 @@ __global__ void __launch_bounds__(kThreads)
 
 Status Queue(DataType type, const Pass& pass, Stream stream) {
   return DispatchWordType(type, [&]<typename T>(T) {
-    return Launch(pass.sums == nullptr ? RunPass<T, false> : RunPass<T, true>,
-                  {pass.slabs.count, kThreads}, stream, pass);
+    return LaunchEarly(
+        pass.sums == nullptr ? RunPass<T, false> : RunPass<T, true>,
+        {pass.slabs.count, kThreads}, stream, pass);
   });
 }
 

@@ -137,19 +137,19 @@ void DrawSizes(Random& random, Quirk quirk, double positions, SweepCase& test) {
 std::string DrawSolver(Random& random, Family family, bool planar) {
   switch (random.OneIn(3) ? Family::kDense : family) {
     case Family::kGrouped:
-      return "narrow_groups";
+      return random.Pick({"narrow_groups", "narrow_groups", "halo_groups"});
     case Family::kDepthwise:
-      return planar
-                 ? random.Pick({"depthwise_line", "depthwise_strip",
-                                "depthwise_band", "depthwise_long"})
-                 : random.Pick({"depthwise_nhwc", "via_nchw", "narrow_groups"});
+      return planar ? random.Pick({"depthwise_line", "depthwise_strip",
+                                   "depthwise_band", "depthwise_long"})
+                    : random.Pick({"depthwise_nhwc", "via_nchw",
+                                   "narrow_groups", "halo_groups"});
     case Family::kFewChannels:
       return "few_channels";
     case Family::kPointwise:
       return random.Pick({"thin_pointwise", "pointwise", "patches", "warpgroup",
-                          "halo", "few_rows"});
+                          "halo", "few_rows", "patch_gradients"});
     case Family::kPatches:
-      return "patches";
+      return random.Pick({"patches", "patches", "patch_gradients"});
     default:
       return random.OneIn(2) && family == Family::kDense
                  ? random.Pick({"warpgroup", "halo", "halo_dw"})
@@ -185,26 +185,70 @@ void DrawPolicy(Random& random, Family family, SweepCase& test) {
   }
 }
 
-// Chance alone seldom meets all its conditions.
-void SuitHaloDw(Random& random, SweepCase& test) {
-  ConvProblem& problem = test.problem;
-  ConvGeometry& g = problem.geometry;
-  if (!problem.wgrad) {
-    problem = {.geometry = g, .wgrad = true};
-    test.transposed = false;
-  }
-  problem.type = random.Pick({DataType::kFloat16, DataType::kBFloat16});
-  problem.order = Order::kNhwc;
-  g = {g.batch, RoundUp(g.group_channels(), 8), RoundUp(g.group_filters(), 8),
-       1, g.axes};
+void DropStrides(SweepCase& test) {
   for (int a = 0; a < 3; ++a) {
-    ConvAxis& axis = g.axes[a];
+    ConvAxis& axis = test.problem.geometry.axes[a];
     const int64_t in =
         axis.out - 1 + axis.reach() - axis.pad - test.tail_pads[a];
     if (in < 1) continue;
     axis.in = in;
     axis.stride = 1;
   }
+}
+
+void SuitHaloDw(SweepCase& test) {
+  if (!test.problem.wgrad) {
+    test.problem = {.geometry = test.problem.geometry, .wgrad = true};
+    test.transposed = false;
+  }
+  DropStrides(test);
+}
+
+void SuitHaloGroups(Random& random, SweepCase& test) {
+  ConvGeometry& g = test.problem.geometry;
+  const int64_t taps = random.Pick({3, 3, 5, 7});
+  const int64_t width = 1 << random.Between(0, taps == 3 ? 5 : 3);
+  g.channels = g.filters = RoundUp(g.channels, std::max<int64_t>(2 * width, 8));
+  g.groups = g.channels / width;
+  test.rank = 2;
+  test.tail_pads = {0, taps / 2, taps / 2};
+  g.axes[0] = {};
+  for (ConvAxis* axis : {&g.axes[1], &g.axes[2]}) {
+    *axis = {
+        .in = axis->out, .out = axis->out, .kernel = taps, .pad = taps / 2};
+  }
+}
+
+void SuitPatchGradients(SweepCase& test) {
+  ConvProblem& problem = test.problem;
+  const Side read = test.transposed ? Side::kX : Side::kY;
+  problem = {.geometry = problem.geometry,
+             .writes = Opposite(read),
+             .wgrad = true,
+             .sums = problem.has_bias_gradient() ? read : Side::kNone};
+  test.tail_pads = {};
+  for (ConvAxis& axis : problem.geometry.axes) {
+    axis = {axis.out * axis.kernel, axis.out, axis.kernel, axis.kernel};
+  }
+}
+
+// Chance alone seldom meets all the conditions of these solvers.
+void SuitForcedSolver(Random& random, SweepCase& test) {
+  const std::string& solver = test.policy.solver;
+  if (solver != "halo_dw" && solver != "halo_groups" &&
+      solver != "patch_gradients") {
+    return;
+  }
+  ConvGeometry& g = test.problem.geometry;
+  if (solver == "halo_groups") {
+    SuitHaloGroups(random, test);
+  } else {
+    g = {g.batch, RoundUp(g.group_channels(), 8), RoundUp(g.group_filters(), 8),
+         1, g.axes};
+    solver == "halo_dw" ? SuitHaloDw(test) : SuitPatchGradients(test);
+  }
+  test.problem.type = random.Pick({DataType::kFloat16, DataType::kBFloat16});
+  test.problem.order = Order::kNhwc;
 }
 
 void DrawPlacements(Random& random, SweepCase& test) {
@@ -267,7 +311,7 @@ SweepCase DrawCase(uint64_t seed, double most_products) {
     problem.bias = problem.bias || problem.residual;
   }
   DrawPolicy(random, family, test);
-  if (test.policy.solver == "halo_dw") SuitHaloDw(random, test);
+  SuitForcedSolver(random, test);
   DrawPlacements(random, test);
   return test;
 }

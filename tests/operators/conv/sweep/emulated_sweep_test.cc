@@ -12,7 +12,9 @@
 #include "operators/conv/solvers/kernels/few_rows/few_rows.h"
 #include "operators/conv/solvers/kernels/halo/halo.h"
 #include "operators/conv/solvers/kernels/halo_dw/halo_dw.h"
+#include "operators/conv/solvers/kernels/halo_groups/halo_groups.h"
 #include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
+#include "operators/conv/solvers/kernels/patch_gradients/patch_gradients.h"
 #include "operators/conv/solvers/kernels/patches/patches.h"
 #include "operators/conv/solvers/kernels/thin_pointwise/thin_pointwise.h"
 #include "operators/conv/solvers/kernels/warpgroup/warpgroup.h"
@@ -35,14 +37,14 @@ constexpr double kMostProducts = 3e6;
 
 SolverList OwnSolvers() {
   return {
-      &BiasGradientSolver(),  &DepthwiseLineSolver(),   &DepthwiseStripSolver(),
-      &DepthwiseBandSolver(), &DepthwiseLongSolver(),   &DepthwiseNhwcSolver(),
-      &ViaNchwSolver(),       &NarrowGroupsSolver(),    &FewChannelsSolver(),
-      &ThinPointwiseSolver(), &FewRowsSolver(),         &HaloSolver(),
-      &HaloDwSolver(),        &WarpgroupSolver(),       &PatchesSolver(),
-      &ViaNhwcSolver(),       &BatchSplitSolver(),      &SplitPassesSolver(),
-      &EpilogueSolver(),      &ExplicitPaddingSolver(), &RealignSolver(),
-      &DirectSolver()};
+      &BiasGradientSolver(),    &DepthwiseLineSolver(), &DepthwiseStripSolver(),
+      &DepthwiseBandSolver(),   &DepthwiseLongSolver(), &DepthwiseNhwcSolver(),
+      &ViaNchwSolver(),         &NarrowGroupsSolver(),  &FewChannelsSolver(),
+      &ThinPointwiseSolver(),   &FewRowsSolver(),       &HaloSolver(),
+      &HaloDwSolver(),          &HaloGroupsSolver(),    &PatchGradientsSolver(),
+      &WarpgroupSolver(),       &PatchesSolver(),       &ViaNhwcSolver(),
+      &BatchSplitSolver(),      &SplitPassesSolver(),   &EpilogueSolver(),
+      &ExplicitPaddingSolver(), &RealignSolver(),       &DirectSolver()};
 }
 
 Status RunAndCompare(const SweepCase& test, const ConvRequest& request,

@@ -111,7 +111,7 @@ StatusOr<std::vector<NamedPlan>> Plans(const ConvRequest& request) {
       bound.epilogue = {problem, buffers};
       bound.activation = problem.activation;
       bound.partial_statistics = statistics.Place(buffers, launch.workspace);
-      PF_RETURN_IF_ERROR(Launch(
+      PF_RETURN_IF_ERROR(LaunchEarly(
           problem.statistics ? Walk<T, W, sizeof(T) == 2> : Walk<T, W, false>,
           {static_cast<unsigned>(CeilDiv(task.threads, kThreads)), kThreads},
           launch.stream, bound));

@@ -257,6 +257,7 @@ class Walker {
 template <typename T, typename W, bool kSums>
 __global__ void __launch_bounds__(kThreads, W::kResidentBlocks)
     Walk(const __grid_constant__ Task task) {
+  FollowEarlierKernel();
   const int index = blockIdx.x * kThreads + threadIdx.x;
   if (index >= task.threads) return;
   Walker<T, W, kSums> walker(task, index);

@@ -123,6 +123,7 @@ struct Product {
 template <typename T, int kSteps>
 __global__ void __launch_bounds__(kMostBandThreads, 3)
     BandData(const __grid_constant__ BandDataPass pass, Tensors<T> tensors) {
+  FollowEarlierKernel();
   using Math = Product<T, kSteps>;
   const Band& band = pass.band;
   const Box& box = pass.box;
@@ -217,8 +218,8 @@ Status LaunchBandDataPass(const BandDataPass& pass, const LaunchShape& shape,
         static_cast<const T*>(buffers.w),
         {problem, buffers}};
     return DispatchSteps(pass.band, [&](auto steps) {
-      return Launch(BandData<T, decltype(steps)::value>, shape, stream, pass,
-                    tensors);
+      return LaunchEarly(BandData<T, decltype(steps)::value>, shape, stream,
+                         pass, tensors);
     });
   });
 }

@@ -177,6 +177,7 @@ template <typename T, int kSteps>
 __global__ void __launch_bounds__(kMostBandThreads, 2)
     BandFilter(const __grid_constant__ BandFilterPass pass, const T* source,
                const T* target, float* partials) {
+  FollowEarlierKernel();
   constexpr int kUnits = BandFilterPass::MostUnits(kSteps, sizeof(T));
   const Band& band = pass.band;
   const int lane = threadIdx.x % kWarpSize;
@@ -258,9 +259,9 @@ Status LaunchBandFilterPass(const BandFilterPass& pass,
                             float* partials, Stream stream) {
   return DispatchWordType(type, [&]<typename T>(T) {
     return DispatchSteps(pass.band, [&](auto steps) {
-      return Launch(BandFilter<T, decltype(steps)::value>, shape, stream, pass,
-                    static_cast<const T*>(source),
-                    static_cast<const T*>(target), partials);
+      return LaunchEarly(BandFilter<T, decltype(steps)::value>, shape, stream,
+                         pass, static_cast<const T*>(source),
+                         static_cast<const T*>(target), partials);
     });
   });
 }

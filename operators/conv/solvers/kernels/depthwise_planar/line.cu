@@ -134,6 +134,7 @@ struct VectorInLine {
 template <typename T, int kTaps, bool kGradients>
 __global__ void __launch_bounds__(kStreamThreads, kGradients ? 3 : 4)
     Line(Lines lines, Streams<T> io) {
+  FollowEarlierKernel();
   constexpr int N = kPerVector<T>;
   const auto [channel, part] = io.parts.Divide(blockIdx.x);
   float filter[kTaps] = {};

@@ -150,6 +150,7 @@ class Tile {
 template <typename T, bool kFilterGradient>
 __global__ void __launch_bounds__(kWarps* kWarpSize, 7)
     Correlate(const __grid_constant__ Task task) {
+  FollowEarlierKernel();
   __shared__ Stage stages[kWarps];
   const int warp = blockIdx.x * kWarps + threadIdx.x / kWarpSize;
   if (warp >= task.warps) return;
@@ -260,19 +261,19 @@ ConvPlan Plan(const ConvRequest& request, Task task) {
   });
   const LaunchShape shape = {static_cast<unsigned>(CeilDiv(task.warps, kWarps)),
                              kWarps * kWarpSize};
-  return {reduces ? sums.Bytes(task.parts) : 0,
-          [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
-            Task bound = task;
-            bound.tap_values = problem.wgrad ? buffers.y : buffers.w;
-            bound.signal_values = problem.dgrad() ? buffers.y : buffers.x;
-            bound.epilogue = {problem, buffers};
-            bound.partials =
-                reinterpret_cast<float*>(reduces ? launch.workspace : nullptr);
-            bound.dw = buffers.dw;
-            PF_RETURN_IF_ERROR(Launch(kernel, shape, launch.stream, bound));
-            return reduces ? sums.Reduce(task.parts, buffers, launch)
-                           : OkStatus();
-          }};
+  return {
+      reduces ? sums.Bytes(task.parts) : 0,
+      [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
+        Task bound = task;
+        bound.tap_values = problem.wgrad ? buffers.y : buffers.w;
+        bound.signal_values = problem.dgrad() ? buffers.y : buffers.x;
+        bound.epilogue = {problem, buffers};
+        bound.partials =
+            reinterpret_cast<float*>(reduces ? launch.workspace : nullptr);
+        bound.dw = buffers.dw;
+        PF_RETURN_IF_ERROR(LaunchEarly(kernel, shape, launch.stream, bound));
+        return reduces ? sums.Reduce(task.parts, buffers, launch) : OkStatus();
+      }};
 }
 
 class DepthwiseLong final : public TiledSolver {

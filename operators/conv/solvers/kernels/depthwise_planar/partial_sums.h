@@ -29,11 +29,9 @@ class PartialSums {
   Status Reduce(int64_t rows, const ConvBuffers& buffers,
                 const ConvLaunch& launch) const {
     const auto* partials = reinterpret_cast<const float*>(launch.workspace);
-    PF_RETURN_IF_ERROR(ReducePartials(problem_, partials, rows, stride(),
-                                      weights_, buffers.dw, launch.stream));
-    if (biases_ == 0) return OkStatus();
-    return ReducePartials(problem_, partials + weights_, rows, stride(),
-                          biases_, buffers.db, launch.stream);
+    return ReduceGradients(problem_, {partials, rows, stride()},
+                           {partials + weights_, rows, stride()}, buffers,
+                           launch.stream);
   }
 
  private:

@@ -135,7 +135,7 @@ ConvPlan PlanStreaming(const ConvRequest& request,
             Divisor(parts),
             static_cast<int>(items),
             static_cast<int>(per_part)};
-        PF_RETURN_IF_ERROR(Launch(
+        PF_RETURN_IF_ERROR(LaunchEarly(
             kernel, {static_cast<unsigned>(channels * parts), kStreamThreads},
             launch.stream, shape, io));
         return reduces ? sums.Reduce(parts, buffers, launch) : OkStatus();

@@ -95,6 +95,7 @@ struct ColumnInPlane {
 template <typename T, typename W, bool kGradients>
 __global__ void __launch_bounds__(kStreamThreads, W::LeastBlocks(kGradients))
     Strip(Strips strips, Streams<T> io) {
+  FollowEarlierKernel();
   constexpr int K = W::kSize;
   constexpr int kSourceRows = (W::kRows - 1) * W::kStep + K;
   const StripAxis& rows = strips.rows;

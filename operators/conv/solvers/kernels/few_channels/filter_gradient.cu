@@ -49,21 +49,18 @@ void AddPlan(const ConvRequest& request, const Layer& layer, int most_positions,
     auto* partials = reinterpret_cast<float*>(launch.workspace);
     float* bias_partials =
         problem.has_bias_gradient() ? partials + grid.x * w_size : nullptr;
-    PF_RETURN_IF_ERROR(
-        Launch(layer.planar ? FilterGradientKernel<T, true>
-                            : FilterGradientKernel<T, false>,
-               {grid, kThreads, shared_bytes}, launch.stream,
-               Task<T>{layer, windows, positions, pitch, tile_values, strips,
-                       strip_shift, vectors,
-                       static_cast<const T*>(buffers.side(layer.thin_side())),
-                       static_cast<const T*>(buffers.side(layer.wide_side())),
-                       partials, bias_partials}));
-    PF_RETURN_IF_ERROR(ReducePartials(problem, partials, grid.x, w_size, w_size,
-                                      buffers.dw, launch.stream));
-    if (bias_partials == nullptr) return OkStatus();
-    return ReducePartials(problem, bias_partials, grid.x * kSumParts,
-                          layer.filters, layer.filters, buffers.db,
-                          launch.stream);
+    PF_RETURN_IF_ERROR(LaunchEarly(
+        layer.planar ? FilterGradientKernel<T, true>
+                     : FilterGradientKernel<T, false>,
+        {grid, kThreads, shared_bytes}, launch.stream,
+        Task<T>{layer, windows, positions, pitch, tile_values, strips,
+                strip_shift, vectors,
+                static_cast<const T*>(buffers.side(layer.thin_side())),
+                static_cast<const T*>(buffers.side(layer.wide_side())),
+                partials, bias_partials}));
+    return ReduceGradients(problem, {partials, grid.x, w_size},
+                           {bias_partials, grid.x * kSumParts, layer.filters},
+                           buffers, launch.stream);
   };
   plans.push_back({StrCat("p", most_positions), {grid.x * part_bytes, run}});
 }

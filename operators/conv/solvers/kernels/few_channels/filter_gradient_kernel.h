@@ -237,6 +237,7 @@ __device__ __forceinline__ void StorePartials(const Task<T>& task,
 template <typename T, bool kPlanar>
 __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     FilterGradientKernel(const Task<T> task) {
+  FollowEarlierKernel();
   const Layer& layer = task.layer;
   const Windows& windows = task.windows;
   auto* tile = reinterpret_cast<T*>(DynamicSharedMemory());

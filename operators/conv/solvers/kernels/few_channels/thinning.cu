@@ -97,7 +97,7 @@ void AddPlan(const ConvRequest& request, const Layer& layer, Tiling tiling,
                                  reinterpret_cast<uint32_t*>(packed)});
   };
   const auto run = [=](const ConvBuffers& tensors, const ConvLaunch& launch) {
-    return Launch(
+    return LaunchEarly(
         kernel, {static_cast<unsigned>(blocks), block, shared_bytes},
         launch.stream,
         Task<T>{layer, macropixel, down, across, sources, steps, buffers,

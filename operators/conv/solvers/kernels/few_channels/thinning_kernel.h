@@ -173,6 +173,7 @@ __device__ __forceinline__ void StoreMacropixels(const Task<T>& task,
 template <typename T, int kTaps, bool kPlanes>
 __global__ void __launch_bounds__(kMostThreads, 2)
     ThinKernel(const Task<T> task) {
+  FollowEarlierKernel();
   const Layer& layer = task.layer;
   const Sources& sources = task.sources;
   const auto [tile, output_block] = task.output_blocks.Divide(blockIdx.x);

@@ -43,16 +43,27 @@ void AddPlan(const ConvRequest& request, const Layer& layer, int filters,
                        reinterpret_cast<uint32_t*>(packed)});
   };
   const auto run = [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
-    return Launch(
+    return LaunchEarly(
         filters == 64 ? WidenKernel<T, 64> : WidenKernel<T, 32>, shape,
         launch.stream,
-        Task<T>{layer, windows, steps, staged,
-                static_cast<const T*>(buffers.side(layer.thin_side())),
-                reinterpret_cast<const uint4*>(launch.packed),
-                Epilogue(problem, buffers)});
+        Task<T>{
+            layer,
+            windows,
+            steps,
+            staged,
+            static_cast<const T*>(buffers.side(layer.thin_side())),
+            reinterpret_cast<const uint4*>(launch.packed),
+            {layer, windows, steps, filters, static_cast<const T*>(buffers.w)},
+            Epilogue(problem, buffers)});
   };
-  plans.push_back({StrCat("f", filters, "p", positions),
-                   PlanWithPacking(packed_bytes, pack, run)});
+  // Each block packs so few sooner than another launch could.
+  constexpr size_t kFewBytes = 4 << 10;
+  ConvPlan plan = PlanWithPacking(packed_bytes, pack, run);
+  if (filter_bytes <= kFewBytes) {
+    plan.workspace_bytes = 0;
+    plan.run = run;
+  }
+  plans.push_back({StrCat("f", filters, "p", positions), plan});
 }
 
 }  // namespace

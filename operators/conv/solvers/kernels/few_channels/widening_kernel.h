@@ -38,8 +38,11 @@ __device__ __forceinline__ int FilterOf(int t, int index) {
 // Lays W out as [block of filters][step][pair of fragments][lane][4 words].
 template <typename T>
 struct PackFilters {
-  __device__ void operator()(int64_t wide_index) const {
-    const int index = static_cast<int>(wide_index);
+  __device__ void operator()(int64_t index) const {
+    packed[index] = Word(static_cast<int>(index));
+  }
+
+  __device__ __forceinline__ uint32_t Word(int index) const {
     const int lane = index / 4 % kWarpSize;
     const int pair = index / (4 * kWarpSize);
     const int pairs = block_filters / 16;
@@ -48,7 +51,7 @@ struct PackFilters {
                        FilterOf<T>(lane / 8, 2 * fragment + lane / 4 % 2);
     const int term =
         pair / pairs % steps * kWordsPerStep + index % 2 * 4 + lane % 4;
-    packed[index] = MakeWord<T>([&](int element) {
+    return MakeWord<T>([&](int element) {
       const int at = windows.FilterIndex<T>(layer, term, element);
       return at < 0 || filter >= layer.filters
                  ? 0.0F
@@ -70,7 +73,8 @@ struct Task {
   int steps;
   bool staged;
   const T* thin;
-  const uint4* packed;
+  const uint4* packed;  // Null if each block is to pack the filter itself.
+  PackFilters<T> packer;
   Epilogue epilogue;
 };
 
@@ -240,6 +244,7 @@ __device__ __forceinline__ void Multiply(
 template <typename T, int kFilters>
 __global__ void __launch_bounds__(kThreads, BlocksPerMultiprocessor(kFilters))
     WidenKernel(const Task<T> task) {
+  FollowEarlierKernel();
   constexpr int kFragments = kFilters / 8;
   const Layer& layer = task.layer;
   const Windows& windows = task.windows;
@@ -253,8 +258,16 @@ __global__ void __launch_bounds__(kThreads, BlocksPerMultiprocessor(kFilters))
   auto* words = reinterpret_cast<uint32_t*>(
       stages + (task.staged ? kWarps * StageWords(kFilters) : 0));
 
-  for (int i = threadIdx.x; i < vectors; i += kThreads) {
-    CopyAsync<16>(filters + i, task.packed + blockIdx.y * vectors + i);
+  if (task.packed != nullptr) {
+    for (int i = threadIdx.x; i < vectors; i += kThreads) {
+      CopyAsync<16>(filters + i, task.packed + blockIdx.y * vectors + i);
+    }
+  } else {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < 4 * vectors; i += kThreads) {
+      reinterpret_cast<uint32_t*>(filters)[i] =
+          task.packer.Word(blockIdx.y * 4 * vectors + i);
+    }
   }
   for (int i = threadIdx.x; i < 4 * (task.steps + 1); i += kThreads) {
     const int term = i / 4 * kWordsPerStep + i % 4;

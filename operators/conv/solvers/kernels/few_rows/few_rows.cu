@@ -27,6 +27,7 @@ struct Task {
 // A load takes N channels.
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads) DotProducts(const Task task) {
+  FollowEarlierKernel();
   const int team = 1 << task.log_team;
   const int thread = blockIdx.x * kThreads + threadIdx.x;
   const int output = thread >> task.log_team;
@@ -121,7 +122,7 @@ class Solver final : public TiledSolver {
       bound.x = buffers.x;
       bound.w = buffers.w;
       bound.epilogue = {problem, buffers};
-      return Launch(kernel, {blocks, kThreads}, launch.stream, bound);
+      return LaunchEarly(kernel, {blocks, kThreads}, launch.stream, bound);
     };
     return std::vector<NamedPlan>{{"", {.run = run}}};
   }

@@ -21,6 +21,7 @@ constexpr double kHandoverClocks = 1130;
 constexpr double kJobClocks = 200;
 // The rest are for a warp to take 32 values in each lane through something.
 constexpr double kStoreClocks = 930;
+constexpr double kPlanarStoreClocks = 1800;
 constexpr double kResidualClocks = 990;
 constexpr double kStatisticsClocks = 280;
 constexpr double kTransformClocks = 470;
@@ -49,8 +50,8 @@ double EpilogueClocks(const ConvProblem& problem, const Layer& layer,
                       const Tiling& tiling) {
   const SumShape& shape = tiling.shape();
   const double chunk =
-      kStoreClocks + (problem.statistics ? kStatisticsClocks : 0) +
-      StepClocks(problem.after) +
+      (layer.writes_planes ? kPlanarStoreClocks : kStoreClocks) +
+      (problem.statistics ? kStatisticsClocks : 0) + StepClocks(problem.after) +
       StepClocks(ConvStep{ConvStep::kActivate, problem.activation}) +
       (problem.residual ? kResidualClocks : 0);
   // A lone fragment has half the values, but all of the waiting.

@@ -243,8 +243,9 @@ class TileEpilogue {
   __device__ __forceinline__ void Store(
       const ChannelVector<T> (&rounded)[kRows], int channel,
       const int (&positions)[kRows]) const {
-    T* const out = static_cast<T*>(task_.out) + channel;
-    if (task_.channels % kStepChannels == 0) {
+    const int64_t plane = task_.plane.value();
+    T* const out = static_cast<T*>(task_.out) + channel * plane;
+    if (task_.channels % kStepChannels == 0 && plane == 1) {
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
         uint32_t words[4];
@@ -256,12 +257,13 @@ class TileEpilogue {
     }
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      T* const to = out + int64_t{positions[row]} * task_.channels;
+      const auto [outer, inner] =
+          task_.plane.Divide(std::max(positions[row], 0));
+      T* to = Settled(out + int64_t{outer} * task_.channels * plane + inner);
+      const int count = positions[row] >= 0 ? task_.channels - channel : 0;
 #pragma unroll
-      for (int c = 0; c < kStepChannels; ++c) {
-        if (positions[row] >= 0 && channel + c < task_.channels) {
-          to[c] = rounded[row][c];
-        }
+      for (int c = 0; c < kStepChannels; ++c, to += plane) {
+        if (c < count) *to = rounded[row][c];
       }
     }
   }

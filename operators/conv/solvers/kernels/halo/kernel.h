@@ -54,16 +54,6 @@ class Multiplier {
   static constexpr int kVectorsBytes =
       16 * kColumns;  // Eight channels' weights.
 
-  // Comes between products and any other use of the sums.
-  static __device__ __forceinline__ void Settle(Sums& sums) {
-    WaitForProducts<0>();
-#pragma unroll
-    for (auto& fragment : sums) {
-#pragma unroll
-      for (float& sum : fragment) Pin(sum);
-    }
-  }
-
   // Stages are released once the products that read them have finished.
   __device__ __forceinline__ void ReleaseSpent() {
     ArriveIf(LeadsWarp() && spent_input_ != 0, spent_input_);
@@ -88,7 +78,7 @@ class Multiplier {
   }
 
   __device__ __forceinline__ void Multiply(int boxes, Sums& sums) {
-    const Event ready = task_.before.empty() ? kLoaded : kTransformed;
+    const StageEvent ready = task_.before.empty() ? kLoaded : kTransformed;
     const int line_bytes =
         (task_.form == Form::kSquare ? task_.axes[2].box.value()
                                      : kFragmentSide) *
@@ -104,7 +94,7 @@ class Multiplier {
     int block = 0;
     int left = boxes * task_.block_count;
     // The assembler lets products overlap only if no path goes round them.
-    Settle(sums);
+    SettleSums(sums);
 #pragma unroll 1
     do {
       const int log_steps = task_.blocks[block].log_steps;
@@ -135,14 +125,14 @@ class Multiplier {
       if (++block == task_.block_count) block = 0;
     } while (--left > 0);
     ArriveIf(LeadsWarp() && !task_.cooperative, shared_.turn(1 - warpgroup_));
-    Settle(sums);
+    SettleSums(sums);
     ReleaseSpent();
   }
 
   const Task& task_;
   const SharedLayout& shared_;
   int warpgroup_;
-  Ring inputs_, weights_;
+  BoxRing inputs_, weights_;
   uint32_t spent_input_ = 0;  // Barriers, or none.
   uint32_t spent_weights_ = 0;
 };
@@ -152,8 +142,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     HaloKernel(const __grid_constant__ Task task) {
   LetLaterKernelStart();
   const SharedLayout shared(task);
-  // The shuffle shows the compiler that all lanes take the same branches.
-  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
+  const int warp = UniformWarp();
   const int warpgroup = warp / kWarpsInGroup;
   if (threadIdx.x == 0) PrefetchTensorMap(task.maps[0]);
   WaitForEarlierKernel();

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "operators/conv/solvers/common/boxes.h"
 #include "operators/conv/solvers/common/phases.h"
 
 namespace portafilter::halo {
 namespace {
-
-constexpr int kVectorChannels = 8;
 
 Status CheckSizes(const ConvGeometry& g) {
   constexpr int64_t kMost = int64_t{1} << 28;
@@ -40,6 +39,17 @@ Status CheckChannels(const ConvProblem& problem) {
   if (problem.layout(problem.writes).channels % kVectorChannels != 0 &&
       (problem.residual || HasSteps(problem.after) || problem.statistics)) {
     return Unsupported("it fuses so much only into whole vectors of channels");
+  }
+  return OkStatus();
+}
+
+Status CheckForms(const ConvProblem& problem) {
+  for (const ConvTensor tensor : problem.tensors()) {
+    const auto& strides = problem.form(tensor).strides;
+    if (strides && (tensor != ConvTensor::kOut ||
+                    strides != problem.PlanarStrides(problem.writes))) {
+      return Unsupported("it takes no strided tensor but an output in NCHW");
+    }
   }
   return OkStatus();
 }
@@ -90,22 +100,24 @@ Prologue Prologue::Of(const ConvSteps& steps) {
 
 StatusOr<Layer> Layer::Of(const ConvProblem& problem) {
   const ConvGeometry& g = problem.geometry;
-  if (!problem.has_data_pass() || problem.order != Order::kNhwc ||
-      SizeOf(problem.type) != 2 || g.groups != 1) {
-    return Unsupported("it takes an NHWC data pass in 16 bits with one group");
+  if (!problem.has_data_pass() || problem.pass_count() > 1 || g.groups != 1) {
+    return Unsupported("it computes only a data pass with one group");
   }
+  PF_RETURN_IF_ERROR(CheckForms(problem));
   PF_RETURN_IF_ERROR(CheckSizes(g));
   PF_RETURN_IF_ERROR(CheckChannels(problem));
   const auto channels =
       static_cast<int>(problem.layout(problem.writes).channels);
-  Layer layer = {.samples = static_cast<int>(g.batch),
-                 .parts = problem.input_parts(),
-                 .joins_frames = problem.joins_frames,
-                 .mixes_samples = !problem.statistics &&
-                                  !DependsOnSample(problem.before) &&
-                                  !DependsOnSample(problem.after),
-                 .channels = channels,
-                 .phase_columns = RoundUp(channels, kVectorChannels)};
+  Layer layer = {
+      .samples = static_cast<int>(g.batch),
+      .parts = problem.input_parts(),
+      .joins_frames = problem.joins_frames,
+      .mixes_samples = !problem.statistics &&
+                       !DependsOnSample(problem.before) &&
+                       !DependsOnSample(problem.after),
+      .channels = channels,
+      .phase_columns = RoundUp(channels, kVectorChannels),
+      .writes_planes = problem.form(ConvTensor::kOut).strides.has_value()};
   if (!g.is_pointwise() || problem.joins_frames) {
     std::ranges::transform(g.axes, layer.axes.begin(),
                            problem.fprop() ? Forwards : Backwards);

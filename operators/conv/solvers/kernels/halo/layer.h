@@ -55,8 +55,9 @@ struct Layer {
   bool joins_frames;
   // Whether a tile may span samples.
   bool mixes_samples;
-  int channels;       // Of the target.
-  int phase_columns;  // Those, rounded up to whole vectors.
+  int channels;        // Of the target.
+  int phase_columns;   // Those, rounded up to whole vectors.
+  bool writes_planes;  // Whether the target is in NCHW.
 };
 
 }  // namespace portafilter::halo

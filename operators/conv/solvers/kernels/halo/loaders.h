@@ -6,23 +6,7 @@
 
 namespace portafilter::halo {
 
-__device__ __forceinline__ bool LeadsWarp() {
-  return threadIdx.x % kWarpSize == 0;
-}
-
-// Has one lane start the copies into the ring's next stage.
-template <typename Copy>
-__device__ __forceinline__ void FillStage(Ring& ring, const Copy& copy) {
-  ring.WaitUntilFree();
-  if (LeadsWarp()) {
-    copy();
-    Arrive(ring.barrier(kLoaded));
-  }
-  __syncwarp();
-  ring.Advance();
-}
-
-__device__ __forceinline__ void LoadBoxes(const Task& task, Ring ring) {
+__device__ __forceinline__ void LoadBoxes(const Task& task, BoxRing ring) {
   const int piece_pixels = task.box_pixels / task.box_pieces;
   const int piece_bytes = piece_pixels * task.row_bytes;
   for (int index = blockIdx.x; index < task.jobs; index += gridDim.x) {
@@ -34,7 +18,7 @@ __device__ __forceinline__ void LoadBoxes(const Task& task, Ring ring) {
 #pragma unroll 1
       for (int b = 0; b < task.block_count; ++b) {
         const Task::Block block = task.blocks[b];
-        FillStage(ring, [&] {
+        ring.Fill([&] {
 #pragma unroll 1
           for (int i = 0; i < task.box_pieces; ++i) {
             const int x = corner[2] + i * piece_pixels * task.axes[2].stride;
@@ -49,7 +33,7 @@ __device__ __forceinline__ void LoadBoxes(const Task& task, Ring ring) {
   }
 }
 
-__device__ __forceinline__ void LoadWeights(const Task& task, Ring ring) {
+__device__ __forceinline__ void LoadWeights(const Task& task, BoxRing ring) {
   const int step_bytes = 2 * kStepDepth * task.tile_columns;
   const int boxes =
       task.axes[0].boxes * task.axes[1].boxes * task.axes[2].boxes;
@@ -64,7 +48,7 @@ __device__ __forceinline__ void LoadWeights(const Task& task, Ring ring) {
         for (int left = task.box_taps << task.blocks[b].log_steps; left > 0;
              left -= task.stage_steps) {
           const int bytes = std::min(left, task.stage_steps) * step_bytes;
-          FillStage(ring, [&] {
+          ring.Fill([&] {
             CopyBulk(SharedPointer(ring.stage()), task.packed_weights + offset,
                      bytes, ring.barrier(kLoaded));
           });

@@ -12,11 +12,8 @@ namespace {
 
 // Calls visit(index, place) for each place in a box with those sides.
 template <typename Visit>
-void ForEachPlace(const std::array<int, 3>& sides, const Visit& visit) {
-  for (int i = 0; i < sides[0] * sides[1] * sides[2]; ++i) {
-    visit(i, std::array{i / sides[2] / sides[1], i / sides[2] % sides[1],
-                        i % sides[2]});
-  }
+void ForEachPlace(const Sides& sides, const Visit& visit) {
+  for (int i = 0; i < Volume(sides); ++i) visit(i, PlaceIn(sides, i));
 }
 
 void DescribeBoxes(const Layer& layer, const Tiling& tiling, Task& task) {
@@ -172,9 +169,8 @@ class Plan {
     const LaunchShape shape = {
         .grid = static_cast<unsigned>(tiling_.grid),
         .block = kThreads,
-        .shared_bytes = static_cast<size_t>(tiling_.shared_bytes()),
-        .starts_early = true};
-    PF_RETURN_IF_ERROR(Launch(kernel_, shape, launch.stream, task));
+        .shared_bytes = static_cast<size_t>(tiling_.shared_bytes())};
+    PF_RETURN_IF_ERROR(LaunchEarly(kernel_, shape, launch.stream, task));
     return statistics_.Sum(buffers, launch.workspace, launch.stream);
   }
 
@@ -182,6 +178,8 @@ class Plan {
   const Task& Described() {
     Describe(layer_, tiling_, task_);
     task_.prologue = Prologue::Of(problem_.before);
+    task_.plane = Divisor(
+        layer_.writes_planes ? problem_.layout(problem_.writes).positions : 1);
     return task_;
   }
 
@@ -212,10 +210,8 @@ ConvPlan Wrap(const ConvProblem& problem, const Layer& layer,
 
 }  // namespace
 
-Status CheckBuilt() { return OkStatus(); }
-
-StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Layer& layer,
-                            const Tiling& tiling) {
+StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling) {
+  PF_ASSIGN_OR_RETURN(const Layer layer, Layer::Of(problem));
   const int shape = tiling.shape_index;
   return problem.type == DataType::kFloat16
              ? Wrap<Half>(problem, layer, tiling, Float16Kernel(shape))

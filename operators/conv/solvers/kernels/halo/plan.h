@@ -7,11 +7,7 @@
 
 namespace portafilter::halo {
 
-// Whether this build has the kernels.
-Status CheckBuilt();
-
-StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Layer& layer,
-                            const Tiling& tiling);
+StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling);
 
 }  // namespace portafilter::halo
 

@@ -105,9 +105,9 @@ __device__ __forceinline__ void ChangeVectors(uint32_t address, uint32_t inside,
 
 // Waits for a box, and changes this thread's share of it.
 template <typename T>
-__device__ __forceinline__ void TransformBox(const Task& task, const Ring& ring,
-                                             int sample, int channel,
-                                             uint32_t address,
+__device__ __forceinline__ void TransformBox(const Task& task,
+                                             const BoxRing& ring, int sample,
+                                             int channel, uint32_t address,
                                              uint32_t inside) {
   const Prologue& prologue = task.prologue;
   if (prologue.function == Prologue::kOther) {
@@ -172,7 +172,7 @@ __device__ __forceinline__ void TransformBox(const Task& task, const Ring& ring,
 }
 
 template <typename T>
-__device__ __forceinline__ void TransformBoxes(const Task& task, Ring ring) {
+__device__ __forceinline__ void TransformBoxes(const Task& task, BoxRing ring) {
   const BoxShare share(task);
   for (int index = blockIdx.x; index < task.jobs; index += gridDim.x) {
     const Job job(task, index);

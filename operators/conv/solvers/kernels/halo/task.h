@@ -2,19 +2,12 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_TASK_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_TASK_H_
 
-#include "core/cuda/divisor.h"
-#include "core/cuda/tensor_map.h"
+#include "operators/conv/solvers/common/box_ring.h"
 #include "operators/conv/solvers/common/indexing.h"
 #include "operators/conv/solvers/common/vector_steps.h"
 #include "operators/conv/solvers/kernels/halo/tiling.h"
 
 namespace portafilter::halo {
-
-struct RingShape {
-  int first;  // From the start of the stages in shared memory.
-  int stage_bytes;
-  Divisor stages;
-};
 
 struct Task {
   // As in Layer and Tiling.
@@ -56,7 +49,7 @@ struct Task {
   int fragment_offsets[kMostFragments];
   int fragment_corners[kMostFragments][3];  // In the tile.
 
-  RingShape inputs, weights;
+  BoxRingShape inputs, weights;
   int stage_steps;
   int weight_stages_of_box;  // Over all blocks.
   int statistics_start, barriers_start;
@@ -68,6 +61,7 @@ struct Task {
   Prologue prologue;
   VectorSteps before, after;
   void* out;
+  Divisor plane;  // Its positions if it is in NCHW, and otherwise one.
   float* partial_statistics;
 };
 

@@ -9,7 +9,6 @@ namespace portafilter::halo {
 namespace {
 
 // The copy engine's.
-constexpr int kMostBoxSide = 256;
 constexpr int kMostBoxStride = 8;
 
 int TilesAlong(const Layer::Axis& axis, int tile, bool follows_phase) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "operators/conv/solver.h"
+#include "operators/conv/solvers/common/boxes.h"
 #include "operators/conv/solvers/kernels/halo/layer.h"
 
 namespace portafilter::halo {
@@ -22,7 +23,6 @@ inline constexpr int kMostBlocks = 128;
 inline constexpr int kMostTaps = 64;  // That one box serves.
 inline constexpr int kMostInputStages = 8;
 inline constexpr int kMostWeightStages = 24;
-inline constexpr int kStageAlignment = 1024;
 inline constexpr int kBarrierBytes = 1024;
 
 // What one warpgroup sums. There is a kernel for each. A wgmma of 256 columns

@@ -1,22 +1,20 @@
-// A block is three warpgroups that multiply, and one warp that loads.
+// A block is three warpgroups that multiply, one warp that loads, and three
+// that sum db.
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_DW_KERNEL_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_DW_KERNEL_H_
 
-#include "core/cuda/divisor.h"
-#include "core/cuda/tensor_map.h"
-#include "core/cuda/warp.h"
+#include "operators/conv/solvers/common/box_sums.h"
 #include "operators/conv/solvers/kernels/halo_dw/tiling.h"
 
 namespace portafilter::halo_dw {
 
-inline constexpr int kWarpsInGroup = kWarpgroupSize / kWarpSize;
-inline constexpr int kThreads = kMultipliers * kWarpgroupSize + kWarpSize;
+inline constexpr int kThreads = (kMultipliers + 1) * kWarpgroupSize;
 
 struct Task {
   struct Dimension {
     Axis axis;
-    int taps, tile;
-    Divisor tiles;
+    int taps, y_box, y_own;
+    Divisor tile, tiles;
     Divisor shifts, slices;  // Of a slice, and of dW.
   };
 
@@ -28,9 +26,11 @@ struct Task {
   TensorMap x_map, y_map;
   Dimension dimensions[3];
   Divisor slices, channel_blocks;
-  int channels, filters, block_channels;
+  Divisor box_products;
+  int channels, filters, block_channels, x_boxes;
   int tiles, parts, products, slice_shifts;
-  int stages, stage_bytes, x_bytes, y_bytes, y_start;
+  SoleRing ring;
+  int x_bytes, x_pitch, y_bytes, y_start;
   int step_count;
   Step steps[kMostSteps];
   // These describe the first step's operands, in a stage at address 0.
@@ -39,6 +39,7 @@ struct Task {
   // All of dW for each part.
   float* partials;
   int64_t part_stride;
+  float* bias_partials;  // For each part and summing warp. Null for no db.
 };
 
 // The block's share of dW and of the tiles.
@@ -53,45 +54,23 @@ struct Slice {
       rest = outer;
     }
     const auto [filter_block, channel_block] = task.channel_blocks.Divide(rest);
-    first_channel = channel_block * task.block_channels;
+    first_channel = channel_block * task.x_boxes * task.block_channels;
     first_filter = filter_block * block_filters;
+  }
+
+  // Of the slices that have the same filters, the first.
+  __device__ __forceinline__ bool SumsBias(const Task& task) const {
+    return task.bias_partials != nullptr &&
+           (first_channel | first_shift[0] | first_shift[1] | first_shift[2]) ==
+               0;
   }
 
   int part, first_channel, first_filter;
   int first_shift[3];
 };
 
-// One thread's way round the stages. Their barriers follow the last.
-class Ring {
- public:
-  __device__ __forceinline__ explicit Ring(const Task& task)
-      : task_(task),
-        base_(RoundUp(SharedAddress(DynamicSharedMemory()), kStageAlignment)) {}
-
-  __device__ __forceinline__ uint32_t stage() const {
-    return base_ + index_ * task_.stage_bytes;
-  }
-  __device__ __forceinline__ uint32_t loaded() const {
-    return base_ + task_.stages * task_.stage_bytes + 16 * index_;
-  }
-  __device__ __forceinline__ uint32_t spent() const { return loaded() + 8; }
-  __device__ __forceinline__ int parity() const { return parity_; }
-
-  __device__ __forceinline__ void Advance() {
-    if (++index_ < task_.stages) return;
-    index_ = 0;
-    parity_ ^= 1;
-  }
-
- private:
-  const Task& task_;
-  uint32_t base_;
-  int index_ = 0;
-  int parity_ = 0;
-};
-
 __device__ __forceinline__ void LoadTile(const Task& task, const Slice& slice,
-                                         int tile, const Ring& ring) {
+                                         int tile, const BoxRing& ring) {
   int x[5] = {slice.first_channel};
   int y[5] = {slice.first_filter};
 #pragma unroll
@@ -99,15 +78,43 @@ __device__ __forceinline__ void LoadTile(const Task& task, const Slice& slice,
     const Task::Dimension& along = task.dimensions[a];
     const auto [outer, own] = along.tiles.Divide(tile);
     tile = outer;
-    x[3 - a] = along.axis.x_first + own * along.tile +
+    x[3 - a] = along.axis.x_first + own * along.tile.value() +
                slice.first_shift[a] * along.axis.shift_pitch;
-    y[3 - a] = along.axis.y_first + own * along.tile;
+    y[3 - a] = along.axis.y_first + own * along.tile.value();
   }
   x[4] = y[4] = tile;
-  CopyBox(ring.stage(), task.x_map, x, task.x_bytes, ring.loaded());
   CopyBox(ring.stage() + task.y_start, task.y_map, y, task.y_bytes,
-          ring.loaded());
-  Arrive(ring.loaded());
+          ring.barrier(kLoaded));
+#pragma unroll 1
+  for (int i = 0; i < task.x_boxes; ++i, x[0] += task.block_channels) {
+    CopyBox(ring.stage() + i * task.x_pitch, task.x_map, x, task.x_bytes,
+            ring.barrier(kLoaded));
+  }
+}
+
+template <typename T, int kFilters>
+__device__ __forceinline__ void SumBias(const Task& task, const Slice& slice,
+                                        int warp, BoxRing ring) {
+  constexpr int kRowBytes = 2 * kFilters;
+  const auto& [d, h, w] = task.dimensions;
+  const int rows = BoxSums<T>::RowsAtOnce(kRowBytes);
+  BoxSums<T> sums;
+  for (int tile = slice.part; tile < task.tiles; tile += task.parts) {
+    ring.WaitUntil(kLoaded);
+#pragma unroll 2
+    for (int i = warp * rows + BoxSums<T>::OwnRow(kRowBytes);
+         i < task.step_count * 2 * kLine; i += kSummingWarps * rows) {
+      const auto [line, x] = w.tile.Divide(i);
+      const auto [z, y] = h.tile.Divide(line);
+      const int pixel = (z * h.y_box + y) * w.y_box + x + w.y_own;
+      sums.Add(ring.stage() + task.y_start + pixel * kRowBytes, kRowBytes);
+    }
+    ring.Leave(kSpent);
+  }
+  sums.Store(kRowBytes,
+             task.bias_partials + slice.first_filter +
+                 (slice.part * kSummingWarps + warp) * int64_t{task.filters},
+             task.filters - slice.first_filter);
 }
 
 template <int kFilters>
@@ -115,9 +122,11 @@ __device__ __forceinline__ void StoreSums(
     const Task& task, const Slice& slice, int product,
     const float (&sums)[kRowTaps * kFilters / 2]) {
   const int lane = threadIdx.x % kWarpSize;
-  const int row = product * kProductRows +
+  const auto [box, in_box] = task.box_products.Divide(product);
+  const int row = in_box * kProductRows +
                   threadIdx.x / kWarpSize % kWarpsInGroup * 16 + lane / 4;
-  const int channel = slice.first_channel + row % task.block_channels;
+  const int channel = slice.first_channel + box * task.block_channels +
+                      row % task.block_channels;
   int shift = row / task.block_channels;
   bool exists = shift < task.slice_shifts;
   int taps[3];
@@ -154,20 +163,11 @@ __device__ __forceinline__ void StoreSums(
 
 // The warpgroup has that many of the slice's products.
 template <typename T, int kFilters, int kProducts>
-__device__ __forceinline__ void Multiply(const Task& task, int warpgroup) {
+__device__ __forceinline__ void Multiply(const Task& task, int warpgroup,
+                                         BoxRing ring) {
   float sums[kProducts][kRowTaps * kFilters / 2] = {};
-  // Comes between products and any other use of the sums.
-  const auto settle = [&] {
-    WaitForProducts<0>();
-#pragma unroll
-    for (auto& product : sums) {
-#pragma unroll
-      for (float& sum : product) Pin(sum);
-    }
-  };
-  Ring ring(task);
   int tile = task.slices.Quotient(blockIdx.x);
-  settle();
+  SettleSums(sums);
 #pragma unroll 1
   do {
     uint64_t rows[kProducts];
@@ -177,7 +177,7 @@ __device__ __forceinline__ void Multiply(const Task& task, int warpgroup) {
                          ring.stage() / 16);
     }
     const uint64_t columns = Advanced(task.y_operand, ring.stage() / 16);
-    WaitForPhase(ring.loaded(), ring.parity());
+    ring.WaitUntil(kLoaded);
     int index = 0;
 #pragma unroll 1
     do {
@@ -190,8 +190,8 @@ __device__ __forceinline__ void Multiply(const Task& task, int warpgroup) {
       }
       CommitProducts();
     } while (++index < task.step_count);
-    settle();
-    ArriveIf(threadIdx.x % kWarpSize == 0, ring.spent());
+    SettleSums(sums);
+    ArriveIf(LeadsWarp(), ring.barrier(kSpent));
     ring.Advance();
     tile += task.parts;
   } while (tile < task.tiles);
@@ -206,37 +206,34 @@ __device__ __forceinline__ void Multiply(const Task& task, int warpgroup) {
 template <typename T, int kFilters>
 __global__ void __launch_bounds__(kThreads, 1)
     HaloDwKernel(const __grid_constant__ Task task) {
+  const Slice slice(task, kFilters);
+  BoxRing ring = task.ring.Start(
+      1, kWarpsInGroup * std::min(task.products, kMultipliers + 0) +
+             (slice.SumsBias(task) ? kSummingWarps : 0));
   if (threadIdx.x == 0) {
-    for (Ring ring(task); ring.parity() == 0; ring.Advance()) {
-      InitBarrier(ring.loaded(), 1);
-      InitBarrier(ring.spent(),
-                  kWarpsInGroup * std::min(task.products, kMultipliers + 0));
-    }
-    FenceForTensorCores();
     PrefetchTensorMap(task.x_map);
     PrefetchTensorMap(task.y_map);
   }
-  __syncthreads();
-  // The shuffle shows the compiler that all lanes take the same branches.
-  const int warpgroup = __shfl_sync(kAllLanes, threadIdx.x / kWarpgroupSize, 0);
-  WaitForEarlierKernel();
+  const int warp = UniformWarp();
+  const int warpgroup = warp / kWarpsInGroup;
+  FollowEarlierKernel();
   if (warpgroup == kMultipliers) {
-    const Slice slice(task, kFilters);
-    Ring ring(task);
-    for (int tile = slice.part; tile < task.tiles; tile += task.parts) {
-      WaitForPhase(ring.spent(), ring.parity() ^ 1);
-      if (threadIdx.x % kWarpSize == 0) LoadTile(task, slice, tile, ring);
-      __syncwarp();
-      ring.Advance();
+    if (warp % kWarpsInGroup == kSummingWarps) {
+      for (int tile = slice.part; tile < task.tiles; tile += task.parts) {
+        ring.Fill([&] { LoadTile(task, slice, tile, ring); });
+      }
+    } else if (slice.SumsBias(task)) {
+      SumBias<T, kFilters>(task, slice, warp % kWarpsInGroup, ring);
     }
     return;
   }
   if constexpr (kRowTaps * kFilters <= kSumsOfThread) {
     if (warpgroup + kMultipliers < task.products) {
-      return Multiply<T, kFilters, 2>(task, warpgroup);
+      return Multiply<T, kFilters, 2>(task, warpgroup, ring);
     }
   }
-  if (warpgroup < task.products) Multiply<T, kFilters, 1>(task, warpgroup);
+  if (warpgroup < task.products)
+    Multiply<T, kFilters, 1>(task, warpgroup, ring);
 }
 
 }  // namespace portafilter::halo_dw

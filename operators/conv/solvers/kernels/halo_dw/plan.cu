@@ -8,11 +8,6 @@
 namespace portafilter::halo_dw {
 namespace {
 
-Sides PlaceIn(const Sides& sides, int index) {
-  return {index / sides[2] / sides[1], index / sides[2] % sides[1],
-          index % sides[2]};
-}
-
 // A box of pixels in shared memory.
 struct Box {
   int BytesTo(const Sides& pixel) const {
@@ -59,10 +54,11 @@ void DescribeOperands(const Tiling& tiling, const Box& x, const Box& y,
     return x.BytesTo(pixel);
   };
   for (int i = 0; i < task.products; ++i) {
-    const int first = i * kProductRows / x.channels;
+    const int box_products = task.box_products.value();
+    const int first = i % box_products * kProductRows / x.channels;
     task.x_operands[i] = TransposedRows(
-        shift_start(first), 2 * x.channels, x.BytesTo(second_line),
-        shift_start(first + 1) - shift_start(first));
+        i / box_products * task.x_pitch + shift_start(first), 2 * x.channels,
+        x.BytesTo(second_line), shift_start(first + 1) - shift_start(first));
   }
   const int dilation = task.dimensions[2].axis.y_halo / (kRowTaps - 1);
   task.y_operand =
@@ -72,27 +68,31 @@ void DescribeOperands(const Tiling& tiling, const Box& x, const Box& y,
 
 // It has no addresses yet.
 Task Describe(const ConvGeometry& g, const Tiling& tiling) {
-  Task task = {
-      .slices = Divisor(tiling.slices),
-      .channel_blocks = Divisor(CeilDiv(g.channels, tiling.block_channels)),
-      .channels = static_cast<int>(g.channels),
-      .filters = static_cast<int>(g.filters),
-      .block_channels = tiling.block_channels,
-      .tiles = static_cast<int>(g.batch) * Volume(tiling.tiles),
-      .parts = tiling.parts,
-      .products = tiling.products(),
-      .slice_shifts = Volume(tiling.shifts),
-      .stages = tiling.stages,
-      .stage_bytes = tiling.stage_bytes(),
-      .x_bytes = tiling.x_bytes(),
-      .y_bytes = tiling.y_bytes(),
-      .y_start = tiling.y_start(),
-      .part_stride = g.w_size()};
+  Task task = {.slices = Divisor(tiling.slices),
+               .channel_blocks = Divisor(
+                   CeilDiv(g.channels, tiling.x_boxes * tiling.block_channels)),
+               .box_products = Divisor(tiling.products() / tiling.x_boxes),
+               .channels = static_cast<int>(g.channels),
+               .filters = static_cast<int>(g.filters),
+               .block_channels = tiling.block_channels,
+               .x_boxes = tiling.x_boxes,
+               .tiles = static_cast<int>(g.batch) * Volume(tiling.tiles),
+               .parts = tiling.parts,
+               .products = tiling.products(),
+               .slice_shifts = Volume(tiling.shifts),
+               .ring = SoleRing(tiling.ring),
+               .x_bytes = tiling.x_bytes(),
+               .x_pitch = tiling.x_pitch(),
+               .y_bytes = tiling.y_bytes(),
+               .y_start = tiling.y_start(),
+               .part_stride = g.w_size()};
   for (int a = 0; a < 3; ++a) {
     const Axis axis = Axis::Of(g, a);
     task.dimensions[a] = {axis,
                           static_cast<int>(g.axes[a].kernel),
-                          tiling.tile[a],
+                          tiling.y_box[a],
+                          axis.y_own(),
+                          Divisor(tiling.tile[a]),
                           Divisor(tiling.tiles[a]),
                           Divisor(tiling.shifts[a]),
                           Divisor(CeilDiv(axis.shifts, tiling.shifts[a]))};
@@ -107,8 +107,6 @@ auto KernelFor(const Tiling& tiling) {
 
 }  // namespace
 
-Status CheckBuilt() { return OkStatus(); }
-
 StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling) {
   const ConvGeometry& g = problem.geometry;
   const Box x = {tiling.x_box, tiling.block_channels};
@@ -121,21 +119,26 @@ StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling) {
   const LaunchShape shape = {
       .grid = static_cast<unsigned>(tiling.slices * tiling.parts),
       .block = kThreads,
-      .shared_bytes = static_cast<size_t>(tiling.shared_bytes()),
-      .starts_early = true};
+      .shared_bytes = tiling.ring.bytes()};
+  const int64_t sums =
+      problem.has_bias_gradient() ? kSummingWarps * g.filters : 0;
   return ConvPlan{
-      tiling.parts * g.w_size() * sizeof(float),
+      tiling.parts * (g.w_size() + sums) * sizeof(float),
       [=](const ConvBuffers& buffers, const ConvLaunch& launch) -> Status {
         Task task = *described;
         task.partials = reinterpret_cast<float*>(launch.workspace);
+        if (sums > 0) {
+          task.bias_partials = task.partials + task.parts * task.part_stride;
+        }
         PF_RETURN_IF_ERROR(EncodeTensorMap(
             buffers.x, x.In(problem.geometry, Side::kX), task.x_map));
         PF_RETURN_IF_ERROR(EncodeTensorMap(
             buffers.y, y.In(problem.geometry, Side::kY), task.y_map));
-        PF_RETURN_IF_ERROR(Launch(kernel, shape, launch.stream, task));
-        return ReducePartials(problem, task.partials, task.parts,
-                              task.part_stride, task.part_stride, buffers.dw,
-                              launch.stream);
+        PF_RETURN_IF_ERROR(LaunchEarly(kernel, shape, launch.stream, task));
+        return ReduceGradients(
+            problem, {task.partials, task.parts, task.part_stride},
+            {task.bias_partials, task.parts * kSummingWarps, task.filters},
+            buffers, launch.stream);
       }};
 }
 

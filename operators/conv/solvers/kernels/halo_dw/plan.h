@@ -7,9 +7,6 @@
 
 namespace portafilter::halo_dw {
 
-// Whether this build has the kernels.
-Status CheckBuilt();
-
 StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling);
 
 }  // namespace portafilter::halo_dw

@@ -9,14 +9,6 @@ namespace {
 
 using Axes = std::array<Axis, 3>;
 
-// The copy engine's.
-constexpr int kMostBoxSide = 256;
-
-// The side of the fewest equal pieces that have at most `most`.
-int EvenSide(int length, int most, int unit = 1) {
-  return RoundUp(CeilDiv(length, CeilDiv(length, most)), unit);
-}
-
 double EstimateClocks(const Tiling& tiling, int64_t tiles, int waves) {
   constexpr double kSharedBytesPerClock = 128;
   constexpr double kCacheBytesPerClock = 40;
@@ -25,18 +17,20 @@ double EstimateClocks(const Tiling& tiling, int64_t tiles, int waves) {
   constexpr double kStageClocks = 150;
   constexpr double kSumBytesPerClock = 8;  // Stored, and read again.
   const double products = tiling.products() * tiling.steps();
-  const double bytes = tiling.x_bytes() + tiling.y_bytes();
+  const double bytes = tiling.x_boxes * tiling.x_bytes() + tiling.y_bytes();
   const double tensor = products * tiling.columns() / 2;
   const double shared =
       products * (16 + tiling.columns() / 4.0) + bytes / kSharedBytesPerClock;
   const double load =
       std::max(bytes / kCacheBytesPerClock,
-               kBoxRowClocks * (Volume(tiling.x_box) + Volume(tiling.y_box)));
+               kBoxRowClocks * (tiling.x_boxes * Volume(tiling.x_box) +
+                                Volume(tiling.y_box)));
   const double stage =
       std::max({tensor + kStageClocks, shared + kStageClocks,
-                (load + kLatency) / (tiling.stages - 1), load});
-  const double sums = Volume(tiling.shifts) * tiling.block_channels *
-                      tiling.columns() * sizeof(float) / kSumBytesPerClock;
+                (load + kLatency) / (tiling.ring.stages - 1), load});
+  const double sums = tiling.x_boxes * Volume(tiling.shifts) *
+                      tiling.block_channels * tiling.columns() * sizeof(float) /
+                      kSumBytesPerClock;
   // Loads cost power, and so clocks, even where they are hidden.
   constexpr double kHiddenShare = 0.1;
   return waves * (static_cast<double>(CeilDiv(tiles, tiling.parts)) *
@@ -48,7 +42,7 @@ double EstimateClocks(const Tiling& tiling, int64_t tiles, int waves) {
 bool Complete(const ConvRequest& request, const Axes& axes, Tiling& tiling) {
   const ConvGeometry& g = request.problem.geometry;
   int64_t tiles = g.batch;
-  int64_t slices = CeilDiv(g.channels, tiling.block_channels) *
+  int64_t slices = CeilDiv(g.channels, tiling.x_boxes * tiling.block_channels) *
                    CeilDiv(g.filters, tiling.block_filters);
   for (int a = 0; a < 3; ++a) {
     const int64_t x_halo = int64_t{tiling.shifts[a] - 1} * axes[a].shift_pitch;
@@ -62,11 +56,15 @@ bool Complete(const ConvRequest& request, const Axes& axes, Tiling& tiling) {
     tiles *= tiling.tiles[a];
     slices *= CeilDiv(axes[a].shifts, tiling.shifts[a]);
   }
-  const int room = static_cast<int>(request.gpu.max_shared_bytes) -
-                   kStageAlignment - kBarrierBytes;
-  if (Volume(tiling.x_box) > room || tiles > INT32_MAX / 2) return false;
-  tiling.stages = std::min(room / tiling.stage_bytes(), kMostStages);
-  if (tiling.stages < 2) return false;
+  constexpr int kMostPixels = 1 << 12;  // More cannot fit, and might overflow.
+  if (std::max(Volume(tiling.x_box), Volume(tiling.y_box)) > kMostPixels ||
+      tiles > INT32_MAX / 2) {
+    return false;
+  }
+  tiling.ring = RingMemory::Fit(
+      request.gpu,
+      tiling.y_start() + RoundUp(tiling.y_bytes(), kStageAlignment), 0);
+  if (tiling.ring.stages < 2) return false;
   tiling.slices = static_cast<int>(slices);
   tiling.parts = static_cast<int>(
       std::clamp<int64_t>(request.gpu.multiprocessors / slices, 1, tiles));
@@ -118,7 +116,7 @@ void AddQuickest(const ConvRequest& request, const Axes& axes,
   for (const Sides& tile : tiles) {
     tiling.tile = tile;
     if (!Complete(request, axes, tiling)) continue;
-    std::optional<Tiling>& best = quickest[tiling.stages < 4 ? 1 : 0];
+    std::optional<Tiling>& best = quickest[tiling.ring.stages < 4 ? 1 : 0];
     if (!best || tiling.clocks < best->clocks) best = tiling;
   }
   for (const auto& best : quickest) {
@@ -147,7 +145,8 @@ Axis Axis::Of(const ConvGeometry& geometry, int index) {
 
 std::string Tiling::Name() const {
   return StrCat(StrJoin(tile, "x"), "c", block_channels, "k", block_filters,
-                "s", StrJoin(shifts, "x"));
+                "s", StrJoin(shifts, "x"),
+                x_boxes > 1 ? StrCat("b", x_boxes) : "");
 }
 
 std::vector<Tiling> RankTilings(const ConvRequest& request) {
@@ -166,6 +165,13 @@ std::vector<Tiling> RankTilings(const ConvRequest& request) {
       for (const Sides& shifts :
            ListShifts(axes, products * kProductRows / channels)) {
         AddQuickest(request, axes, tiles, {channels, filters, shifts}, tilings);
+        if (channels != kProductRows) continue;
+        const int x_boxes =
+            EvenSide(static_cast<int>(CeilDiv(g.channels, channels)),
+                     products / Volume(shifts));
+        if (x_boxes == 1) continue;
+        AddQuickest(request, axes, tiles, {channels, filters, shifts, x_boxes},
+                    tilings);
       }
     }
   }

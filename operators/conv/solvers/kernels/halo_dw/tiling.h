@@ -2,11 +2,12 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_DW_TILING_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_DW_TILING_H_
 
-#include <array>
+#include <algorithm>
 #include <string>
 #include <vector>
 
 #include "operators/conv/solver.h"
+#include "operators/conv/solvers/common/boxes.h"
 
 namespace portafilter::halo_dw {
 
@@ -19,13 +20,6 @@ inline constexpr int kMostSteps = 32;
 inline constexpr int kMultipliers = 3;  // Warpgroups.
 inline constexpr int kSumsOfThread = 96;
 inline constexpr int kMostProducts = 2 * kMultipliers;
-inline constexpr int kMostStages = 8;
-inline constexpr int kStageAlignment = 1024;
-inline constexpr int kBarrierBytes = 16 * kMostStages;
-
-using Sides = std::array<int, 3>;
-
-inline int Volume(const Sides& sides) { return sides[0] * sides[1] * sides[2]; }
 
 // At index i of the sum, shift s reads X at x_first + i + s * shift_pitch.
 // Along the depth and the height a shift is a tap. Along the width it is
@@ -33,6 +27,12 @@ inline int Volume(const Sides& sides) { return sides[0] * sides[1] * sides[2]; }
 // the tap that is j before their last.
 struct Axis {
   static Axis Of(const ConvGeometry& geometry, int index);
+
+  // db sums dY at y_first + i + y_own(), and so needs that to reach all of it.
+  int y_own() const { return std::clamp(-y_first, 0, y_halo); }
+  bool Covers(int64_t size) const {
+    return y_first <= 0 && y_first + y_own() + length >= size;
+  }
 
   int length;  // Of the sum.
   int x_first, y_first;
@@ -47,23 +47,20 @@ struct Tiling {
   int columns() const { return kRowTaps * block_filters; }
   // With 32 channels, a product has two shifts along M.
   int products() const {
-    return CeilDiv(Volume(shifts) * block_channels, kProductRows);
+    return x_boxes * CeilDiv(Volume(shifts) * block_channels, kProductRows);
   }
   int steps() const { return Volume(tile) / (2 * kLine); }
   int x_bytes() const { return Volume(x_box) * 2 * block_channels; }
   int y_bytes() const { return Volume(y_box) * 2 * block_filters; }
-  int y_start() const { return RoundUp(x_bytes(), kStageAlignment); }
-  int stage_bytes() const {
-    return y_start() + RoundUp(y_bytes(), kStageAlignment);
-  }
-  int shared_bytes() const {
-    return kStageAlignment + kBarrierBytes + stages * stage_bytes();
-  }
+  int x_pitch() const { return RoundUp(x_bytes(), kStageAlignment); }
+  int y_start() const { return x_boxes * x_pitch(); }
 
   // The choices. A block of threads sums one slice of dW, which has these.
   int block_channels;  // 32 or 64.
   int block_filters;   // Likewise.
   Sides shifts;
+  // Blocks of channels. They fill the warpgroups where the shifts are few.
+  int x_boxes = 1;
   // Its lines pair up along the height if that is even, and else the width.
   Sides tile = {};
 
@@ -73,7 +70,7 @@ struct Tiling {
   Sides tiles = {};  // Of a sample.
   int slices = 0;
   int parts = 0;  // The blocks that share a slice's tiles.
-  int stages = 0;
+  RingMemory ring = {};
   double clocks = 0;  // An estimate, for one multiprocessor.
 };
 

@@ -14,6 +14,7 @@ constexpr int kMostThreads = kMostWarps * kWarpSize;
 template <typename T, int kTaps>
 __global__ void __launch_bounds__(kMostThreads, kResidentWarps / kMostWarps)
     NarrowGroupsKernel(const __grid_constant__ Task task) {
+  FollowEarlierKernel();
   const Mapping& mapping = task.mapping;
   const Tiling& tiling = task.tiling;
   const int ahead = tiling.config.stages - 1;
@@ -170,20 +171,17 @@ Status Run(const ConvProblem& problem, Task task, const ConvBuffers& buffers,
   task.epilogue = {problem, buffers};
   task.partials = reinterpret_cast<float*>(launch.workspace);
   PF_RETURN_IF_ERROR(
-      Launch(KernelFor(problem.type, mapping.column_taps),
-             {dim3(tiling.slabs, mapping.phases(), tiling.workers),
-              dim3(tiling.config.warps * kWarpSize),
-              static_cast<size_t>(tiling.shared_bytes)},
-             launch.stream, task));
+      LaunchEarly(KernelFor(problem.type, mapping.column_taps),
+                  {dim3(tiling.slabs, mapping.phases(), tiling.workers),
+                   dim3(tiling.config.warps * kWarpSize),
+                   static_cast<size_t>(tiling.shared_bytes)},
+                  launch.stream, task));
   if (!problem.wgrad) return OkStatus();
-  PF_RETURN_IF_ERROR(ReducePartials(problem, task.partials, tiling.workers,
-                                    tiling.part_floats, tiling.part_floats,
-                                    buffers.dw, launch.stream));
-  if (!problem.has_bias_gradient()) return OkStatus();
-  return ReducePartials(problem,
-                        task.partials + tiling.workers * tiling.part_floats,
-                        tiling.workers * mapping.phases(), tiling.sum_floats,
-                        tiling.sum_floats, buffers.db, launch.stream);
+  return ReduceGradients(problem,
+                         {task.partials, tiling.workers, tiling.part_floats},
+                         {task.partials + tiling.workers * tiling.part_floats,
+                          tiling.workers * mapping.phases(), tiling.sum_floats},
+                         buffers, launch.stream);
 }
 
 }  // namespace

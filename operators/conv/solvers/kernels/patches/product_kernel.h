@@ -197,6 +197,7 @@ __device__ __forceinline__ void UpdateBias(const Task<T>& task,
 template <typename T, int kStrips>
 __global__ void __launch_bounds__(MostThreads(kStrips), LeastBlocks(kStrips))
     ProductKernel(const __grid_constant__ Task<T> task) {
+  FollowEarlierKernel();
   int* tables = reinterpret_cast<int*>(
       reinterpret_cast<T*>(DynamicSharedMemory()) + task.first_table);
   Cursor<T> copies(task);

@@ -150,15 +150,13 @@ class Planner {
     void (*const kernels[])(Task<T>) = {
         ProductKernel<T, 1>, ProductKernel<T, 2>, ProductKernel<T, 4>};
     PF_RETURN_IF_ERROR(
-        Launch(kernels[tiling_.strips / 2], shape_, launch.stream, task));
+        LaunchEarly(kernels[tiling_.strips / 2], shape_, launch.stream, task));
     if (!problem_.wgrad) return OkStatus();
-    PF_RETURN_IF_ERROR(ReducePartials(problem_, task.partials, parts_,
-                                      task.part_stride, task.part_stride,
-                                      buffers.dw, launch.stream));
-    if (!problem_.has_bias_gradient()) return OkStatus();
-    return ReducePartials(problem_, task.bias_partials,
-                          parts_ * task.bias_turns.value() * product_.bias_taps,
-                          BiasSize(), BiasSize(), buffers.db, launch.stream);
+    return ReduceGradients(
+        problem_, {task.partials, parts_, task.part_stride},
+        {task.bias_partials,
+         parts_ * task.bias_turns.value() * product_.bias_taps, BiasSize()},
+        buffers, launch.stream);
   }
 
   ConvProblem problem_;

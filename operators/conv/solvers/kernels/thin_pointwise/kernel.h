@@ -228,6 +228,7 @@ __device__ __forceinline__ void PrefetchRows(const Task& task, int first_row) {
 template <typename T, typename D>
 __global__ void __launch_bounds__(kThreads, D::kResidentBlocks)
     StreamRows(const __grid_constant__ Task task) {
+  FollowEarlierKernel();
   const auto [stream, index] =
       task.slices.Divide(blockIdx.x * kWarps + threadIdx.x / kWarpSize);
   if (stream >= task.streams) return;

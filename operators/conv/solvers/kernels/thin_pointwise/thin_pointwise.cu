@@ -66,8 +66,9 @@ std::vector<NamedPlan> Plans(const ConvRequest& request) {
       bound.w = buffers.w;
       bound.epilogue = {problem, buffers};
       const int blocks = CeilDiv(task.streams * task.slices.value(), kWarps);
-      return Launch(StreamRows<T, D>, {static_cast<unsigned>(blocks), kThreads},
-                    launch.stream, bound);
+      return LaunchEarly(StreamRows<T, D>,
+                         {static_cast<unsigned>(blocks), kThreads},
+                         launch.stream, bound);
     };
     plans.push_back({StrCat("w", waves), {.run = run}});
   }

@@ -149,6 +149,8 @@ std::optional<DataTask> MakeTask(const ConvRequest& request, const Form& form,
   }
   task.column_tiles_per_group = Divisor(per_group);
   task.column_tiles = Divisor(column_tiles);
+  task.prefetches =
+      problem.order == Order::kNchw && std::getenv("PF_NO_PREFETCH") == nullptr;
   task.jobs = static_cast<int>(column_tiles * sweep.tiles);
   return task;
 }
@@ -179,7 +181,7 @@ ConvPlan MakePlan(const ConvRequest& request, const DataTask& task, int columns,
         bound.weights = launch.packed;
         bound.bias =
             reinterpret_cast<const float*>(launch.packed + weight_bytes);
-        return Launch(kernel, shape, launch.stream, bound);
+        return LaunchEarly(kernel, shape, launch.stream, bound);
       });
 }
 
@@ -227,6 +229,7 @@ StatusOr<std::vector<Tiling>> DataTilings(const ConvRequest& request) {
     AddTilings<T, Sums<2, 128>>(request, form, tilings);
     AddTilings<T, Sums<2, 160>>(request, form, tilings);
     AddTilings<T, Sums<2, 96>>(request, form, tilings);
+    AddTilings<T, Sums<2, 64>>(request, form, tilings);
     AddTilings<T, Sums<4, 64>>(request, form, tilings);
     AddTilings<T, Sums<4, 32>>(request, form, tilings);
   });

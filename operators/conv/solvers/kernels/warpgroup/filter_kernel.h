@@ -155,6 +155,7 @@ template <typename T, typename S>
 __global__ void __launch_bounds__(kThreads, 1)
     FilterKernel(const __grid_constant__ FilterTask task) {
   Ring ring(task.ring, 2 * kLoaders);
+  FollowEarlierKernel();
   if (threadIdx.x < kLoaders) {
     LowerRegisterLimit<S::kLoaderRegisters>();
     LoadFilterStages<T, S, S::kLoaderRegisters - kForTheRest>(task, ring);

@@ -152,26 +152,27 @@ ConvPlan MakePlan(const ConvProblem& problem, const FilterTask& task,
   const LaunchShape shape = {
       static_cast<unsigned>(parts * BlocksOfOnePart(task)), kThreads,
       task.ring.shared_bytes()};
-  return {parts * BytesOfOnePart(task),
-          [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
-            FilterTask bound = task;
-            bound.x.values = buffers.x;
-            bound.y.values = buffers.y;
-            bound.partials = reinterpret_cast<float*>(launch.workspace);
-            if (problem.has_bias_gradient()) {
-              bound.bias_partials = bound.partials + parts * count;
-            }
-            PF_RETURN_IF_ERROR(Launch(kernel, shape, launch.stream, bound));
-            PF_RETURN_IF_ERROR(LaunchForEachIndex(
-                count, launch.stream,
-                ReduceRows<T>{Divisor(task.units * kUnitChannels), task.taps,
-                              task.x, parts, count, Blend(problem),
-                              bound.partials, static_cast<T*>(buffers.dw)}));
-            if (!problem.has_bias_gradient()) return OkStatus();
-            return ReducePartials(
-                problem, bound.bias_partials, parts * task.row_tiles.value(),
-                task.y.channels, task.y.channels, buffers.db, launch.stream);
-          }};
+  return {
+      parts * BytesOfOnePart(task),
+      [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
+        FilterTask bound = task;
+        bound.x.values = buffers.x;
+        bound.y.values = buffers.y;
+        bound.partials = reinterpret_cast<float*>(launch.workspace);
+        if (problem.has_bias_gradient()) {
+          bound.bias_partials = bound.partials + parts * count;
+        }
+        PF_RETURN_IF_ERROR(LaunchEarly(kernel, shape, launch.stream, bound));
+        PF_RETURN_IF_ERROR(LaunchForEachIndex(
+            count, launch.stream,
+            ReduceRows<T>{Divisor(task.units * kUnitChannels), task.taps,
+                          task.x, parts, count, Blend(problem), bound.partials,
+                          static_cast<T*>(buffers.dw)}));
+        if (!problem.has_bias_gradient()) return OkStatus();
+        return ReducePartials(problem, bound.bias_partials,
+                              parts * task.row_tiles.value(), task.y.channels,
+                              task.y.channels, buffers.db, launch.stream);
+      }};
 }
 
 template <typename T, typename S>

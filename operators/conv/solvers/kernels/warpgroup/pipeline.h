@@ -11,7 +11,8 @@
 
 namespace portafilter::warpgroup {
 
-inline constexpr int kLoaders = 2 * kWarpgroupSize;
+inline constexpr int kLogLoaders = 8;
+inline constexpr int kLoaders = 1 << kLogLoaders;
 inline constexpr int kLoadingWarps = kLoaders / kWarpSize;
 inline constexpr int kMultiplyingWarps = 8;
 inline constexpr int kThreads = kLoaders + kMultiplyingWarps * kWarpSize;

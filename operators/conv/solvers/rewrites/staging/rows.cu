@@ -68,6 +68,7 @@ struct Tile {
 template <typename T, int kChannels, int N>
 __global__ void __launch_bounds__(kThreads)
     PlanesToRows(Task<T> task, Divisor channel_tiles, int parts) {
+  FollowEarlierKernel();
   using Shape = Tile<T, kChannels, N>;
   __shared__ Packed<T, 4 / sizeof(T)>
       words[kChannels * Shape::kPitch * sizeof(T) / 4];
@@ -156,6 +157,7 @@ __global__ void __launch_bounds__(kThreads)
 template <typename T, int kChannels, int N>
 __global__ void __launch_bounds__(kThreads)
     RowsToPlanes(Task<T> task, Divisor channel_tiles) {
+  FollowEarlierKernel();
   using Shape = Tile<T, kChannels, N>;
   __shared__ Packed<T, 4 / sizeof(T)>
       words[kChannels * Shape::kPitch * sizeof(T) / 4];
@@ -253,6 +255,7 @@ struct RowsToPixels {
 
 // A warp looks at 32 rows, and clears together each that has no pixel.
 __global__ void ClearPadding(RowMap map, int rows, int vectors, uint4* to) {
+  FollowEarlierKernel();
   const int64_t own = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int lane = threadIdx.x % kWarpSize;
   const unsigned is_padding = own < rows && !map.HasPixel(own) ? 1U << lane : 0;
@@ -287,6 +290,11 @@ Status DispatchWidth(const RowsOfImage& form, const Body& body) {
         form.order == Order::kNchw ? form.positions() : form.channels;
     if (form.alignment == kMaxAlignment && run % kPerVector<T> == 0) {
       return body(zero, std::integral_constant<int, kPerVector<T>>());
+    }
+    if constexpr (sizeof(T) == 2) {
+      if (form.alignment >= kMaxAlignment / 2 && run % 4 == 0) {
+        return body(zero, std::integral_constant<int, 4>());
+      }
     }
     return body(zero, std::integral_constant<int, 1>());
   });
@@ -329,7 +337,7 @@ Status ImageToRows(const RowsOfImage& form, const void* image, void* rows,
         return a.shift > 0 || a.macropixels * a.phases > a.size + a.shift;
       });
   if (padded) {
-    PF_RETURN_IF_ERROR(Launch(
+    PF_RETURN_IF_ERROR(LaunchEarly(
         ClearPadding, {dim3(CeilDiv(form.rows(), kThreads)), kThreads}, stream,
         RowMap(form), static_cast<int>(form.rows()),
         static_cast<int>(form.row_channels * SizeOf(form.type) / sizeof(uint4)),
@@ -346,29 +354,30 @@ Status ImageToRows(const RowsOfImage& form, const void* image, void* rows,
                                 PixelsToRows<T, N>{task});
     }
     const int64_t parts = sums != nullptr ? SumParts(form) : PixelTiles(form);
-    return Launch(TileChannels(form) == 32 ? PlanesToRows<T, 32, N>
-                                           : PlanesToRows<T, 64, N>,
-                  {dim3(parts * ChannelTiles(form)), kThreads}, stream, task,
-                  Divisor(ChannelTiles(form)), static_cast<int>(parts));
+    return LaunchEarly(TileChannels(form) == 32 ? PlanesToRows<T, 32, N>
+                                                : PlanesToRows<T, 64, N>,
+                       {dim3(parts * ChannelTiles(form)), kThreads}, stream,
+                       task, Divisor(ChannelTiles(form)),
+                       static_cast<int>(parts));
   });
 }
 
 Status RowsToImage(const RowsOfImage& form, const void* rows,
                    const Epilogue& epilogue, Stream stream) {
-  return DispatchWidth(
-      form, [&]<typename T, int N>(T, std::integral_constant<int, N>) {
-        Task<T> task(form);
-        task.from = static_cast<const T*>(rows);
-        task.epilogue = epilogue;
-        if (form.order == Order::kNhwc) {
-          return LaunchForEachIndex(task.pixels * form.channels / N, stream,
-                                    RowsToPixels<T, N>{task});
-        }
-        return Launch(TileChannels(form) == 32 ? RowsToPlanes<T, 32, N>
-                                               : RowsToPlanes<T, 64, N>,
-                      {dim3(PixelTiles(form) * ChannelTiles(form)), kThreads},
-                      stream, task, Divisor(ChannelTiles(form)));
-      });
+  return DispatchWidth(form, [&]<typename T, int N>(
+                                 T, std::integral_constant<int, N>) {
+    Task<T> task(form);
+    task.from = static_cast<const T*>(rows);
+    task.epilogue = epilogue;
+    if (form.order == Order::kNhwc) {
+      return LaunchForEachIndex(task.pixels * form.channels / N, stream,
+                                RowsToPixels<T, N>{task});
+    }
+    return LaunchEarly(TileChannels(form) == 32 ? RowsToPlanes<T, 32, N>
+                                                : RowsToPlanes<T, 64, N>,
+                       {dim3(PixelTiles(form) * ChannelTiles(form)), kThreads},
+                       stream, task, Divisor(ChannelTiles(form)));
+  });
 }
 
 }  // namespace portafilter

@@ -16,6 +16,8 @@ namespace {
 
 constexpr const char* kPlain = "plain";
 constexpr const char* kFold = "fold";
+// The data pass writes the planes itself, as `halo` can.
+constexpr const char* kPlanes = "planes";
 // Folding rounds the kernel up to whole strides. Beyond this it cannot pay.
 constexpr int64_t kMostTapGrowth = 3;
 
@@ -30,9 +32,12 @@ struct Staging {
            rows.folds() || rows.row_channels != rows.channels;
   }
 
+  bool CopiesOut() const { return Copies(inner.writes) && !writes_planes; }
+
   RowsOfImage x;
   RowsOfImage y;
   ConvProblem inner;
+  bool writes_planes = false;
 };
 
 Status Fold(Staging& staging) {
@@ -59,7 +64,17 @@ Status Fold(Staging& staging) {
   return OkStatus();
 }
 
-StatusOr<Staging> Stage(const ConvRequest& request, bool fold) {
+bool CanWritePlanes(const ConvRequest& request) {
+  const ConvProblem& problem = request.problem;
+  const ConvGeometry& g = problem.geometry;
+  return problem.has_data_pass() && !problem.residual &&
+         problem.order == Order::kNchw && SizeOf(problem.type) == 2 &&
+         g.groups == 1 && problem.alignment == kMaxAlignment &&
+         problem.layout(problem.writes).channels % kPerVector<Half> == 0 &&
+         request.gpu.compute_capability == 90 && request.policy.tensor_cores;
+}
+
+StatusOr<Staging> Stage(const ConvRequest& request, const std::string& config) {
   const ConvProblem& problem = request.problem;
   Staging staging = {PlainRows(problem, Side::kX, request.gpu.multiprocessors),
                      PlainRows(problem, Side::kY, request.gpu.multiprocessors),
@@ -72,7 +87,11 @@ StatusOr<Staging> Stage(const ConvRequest& request, bool fold) {
   if (inner.geometry.groups > 1 && inner.geometry != problem.geometry) {
     return Unsupported("the groups' channels do not fill whole vectors");
   }
-  if (fold) PF_RETURN_IF_ERROR(Fold(staging));
+  if (config == kFold) PF_RETURN_IF_ERROR(Fold(staging));
+  staging.writes_planes = config == kPlanes;
+  if (staging.writes_planes && !CanWritePlanes(request)) {
+    return Unsupported("no kernel writes those planes");
+  }
   if (!staging.Copies(Side::kX) && !staging.Copies(Side::kY)) {
     return Unsupported("it is channels-last already");
   }
@@ -95,8 +114,8 @@ class ViaNhwcPlan {
       : problem_(problem), staging_(staging) {
     // The filter gradient runs first, and then the data pass writes over the
     // copy that it no longer needs.
-    x_ = layout_.Add(staging.Copies(Side::kX) ? staging.x.row_bytes() : 0);
-    y_ = layout_.Add(staging.Copies(Side::kY) ? staging.y.row_bytes() : 0);
+    x_ = layout_.Add(RowBytes(Side::kX));
+    y_ = layout_.Add(RowBytes(Side::kY));
     w_ = layout_.Add(FilterBytes());
     if (SumsWhileCopying()) {
       const RowsOfImage& form = staging.form(problem.sums);
@@ -113,7 +132,10 @@ class ViaNhwcPlan {
       return OkStatus();
     };
     ConvProblem data = staging_.inner.OnlyDataPass();
-    if (staging_.Copies(problem_.writes)) data = data.WithoutEpilogue();
+    if (staging_.CopiesOut()) data = data.WithoutEpilogue();
+    if (staging_.writes_planes) {
+      data.form(ConvTensor::kOut).strides = data.PlanarStrides(data.writes);
+    }
     ConvProblem filter = staging_.inner.OnlyFilterGradient();
     filter.accumulate = false;
     PF_RETURN_IF_ERROR(plan(problem_.has_data_pass(), data, data_));
@@ -148,7 +170,7 @@ class ViaNhwcPlan {
       staged.w = launch.packed;
       if (data_.pack) of_data.packed = launch.packed + FilterBytes();
     }
-    if (!staging_.Copies(problem_.writes)) return data_.run(staged, of_data);
+    if (!staging_.CopiesOut()) return data_.run(staged, of_data);
     staged.out = RowsOf(problem_.writes, launch);
     PF_RETURN_IF_ERROR(data_.run(staged, of_data));
     return RowsToImage(staging_.form(problem_.writes), staged.out,
@@ -173,6 +195,12 @@ class ViaNhwcPlan {
 
   bool Reads(Side side) const {
     return problem_.wgrad || problem_.writes != side;
+  }
+
+  size_t RowBytes(Side side) const {
+    const bool copies =
+        Reads(side) ? staging_.Copies(side) : staging_.CopiesOut();
+    return copies ? staging_.form(side).row_bytes() : 0;
   }
 
   bool SumsWhileCopying() const {
@@ -216,7 +244,9 @@ double LeastMicroseconds(const ConvRequest& request, const Staging& staging) {
   double time = FloorMicroseconds(staging.inner);
   for (const Side side : {Side::kX, Side::kY}) {
     const size_t bytes = staging.form(side).row_bytes();
-    if (staging.Copies(side) && bytes > request.gpu.l2_cache_bytes) {
+    const bool copies = request.problem.Reads(side) ? staging.Copies(side)
+                                                    : staging.CopiesOut();
+    if (copies && bytes > request.gpu.l2_cache_bytes) {
       time += MicrosecondsToMove(2.0 * bytes - request.gpu.l2_cache_bytes);
     }
   }
@@ -235,18 +265,18 @@ class ViaNhwc final : public ConvSolver {
     if (problem.geometry.groups > 1 && problem.geometry.group_channels() == 1) {
       return Unsupported("depthwise layers are faster channels-first");
     }
-    return Stage(request, true).ok() ? OkStatus()
-                                     : Stage(request, false).status();
+    return Stage(request, kFold).ok() ? OkStatus()
+                                      : Stage(request, kPlain).status();
   }
 
   StatusOr<std::vector<Candidate>> Candidates(
       const ConvRequest& request) const override {
     std::vector<Candidate> candidates;
-    for (const bool fold : {false, true}) {
-      const StatusOr<Staging> staging = Stage(request, fold);
+    for (const char* config : {kPlain, kFold, kPlanes}) {
+      const StatusOr<Staging> staging = Stage(request, config);
       if (!staging.ok()) continue;
       candidates.push_back(
-          {.config = fold ? kFold : kPlain,
+          {.config = config,
            .least_microseconds = LeastMicroseconds(request, *staging)});
     }
     return candidates;
@@ -255,7 +285,7 @@ class ViaNhwc final : public ConvSolver {
   std::optional<Work> WorkOf(const ConvRequest& request,
                              const std::string& config) const override {
     const ConvProblem& problem = request.problem;
-    const StatusOr<Staging> staging = Stage(request, config == kFold);
+    const StatusOr<Staging> staging = Stage(request, config);
     if (!staging.ok()) return std::nullopt;
     Work work = {.kernel = config == kFold ? "folding_copy" : "copy",
                  .launches = 0};
@@ -268,7 +298,7 @@ class ViaNhwc final : public ConvSolver {
       const double bytes = BytesOf(problem, problem.size(side)) +
                            static_cast<double>(staging->form(side).row_bytes());
       copy(problem.Reads(side), bytes);
-      copy(problem.writes == side, bytes);
+      copy(problem.writes == side && staging->CopiesOut(), bytes);
     }
     const double filter =
         BytesOf(problem, 2 * staging->inner.geometry.w_size());
@@ -280,10 +310,10 @@ class ViaNhwc final : public ConvSolver {
   StatusOr<ConvPlan> Build(const ConvRequest& request,
                            const std::string& config,
                            InnerPlanner& inner) const override {
-    if (config != kPlain && config != kFold) {
+    if (config != kPlain && config != kFold && config != kPlanes) {
       return InvalidArgument("there is no variant '", config, "'");
     }
-    PF_ASSIGN_OR_RETURN(const Staging staging, Stage(request, config == kFold));
+    PF_ASSIGN_OR_RETURN(const Staging staging, Stage(request, config));
     ViaNhwcPlan plan(request.problem, staging);
     PF_ASSIGN_OR_RETURN(const size_t bytes, plan.PlanPasses(inner));
     if (request.problem.wgrad) return ConvPlan{bytes, plan};

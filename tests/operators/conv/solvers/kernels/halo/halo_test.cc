@@ -4,54 +4,27 @@
 #include <string>
 #include <tuple>
 
-#include "operators/conv/solvers/kernels/halo/plan.h"
-#include "operators/conv/verify/exact_check.h"
-#include "tests/support/solver_rig.h"
-#include "tests/support/status_matchers.h"
+#include "operators/conv/solvers/kernels/halo/tiling.h"
+#include "tests/support/box_solver_test.h"
 
 namespace portafilter {
 namespace {
 
-class HaloTest : public SolverTest {
+// A GPU takes all tilings.
+size_t OneIn(size_t emulated) { return rig::IsEmulated() ? emulated : 1; }
+
+class HaloTest : public BoxSolverTest<halo::Tiling> {
  protected:
-  void SetUp() override {
-    SolverTest::SetUp();
-    if (IsSkipped()) return;
-    const Status built = Applies("fprop f16 nhwc n1 c8 k8");
-    if (!built.ok()) GTEST_SKIP() << built;
+  HaloTest() : BoxSolverTest(HaloSolver(), "fprop f16 nhwc n1 c8 k8") {}
+
+  std::vector<halo::Tiling> Rank(const ConvRequest& request) const override {
+    return halo::RankTilings(request, *halo::Layer::Of(request.problem));
   }
 
-  static Status Applies(const std::string& text) {
-    PF_ASSIGN_OR_RETURN(const ConvProblem problem, ParseProblem(text));
-    PF_ASSIGN_OR_RETURN(const ConvRequest request,
-                        rig::MakeRequest(problem, RigPolicy()));
-    return HaloSolver().CheckApplicable(request);
-  }
-
-  // Compares every value on small integers. The emulator takes one in
-  // `emulated_step` of the tilings, and a GPU all. Few blocks share the tiles,
-  // so that each goes round its rings.
-  Status Verify(const ConvProblem& problem, size_t first,
-                size_t emulated_step) {
-    PF_ASSIGN_OR_RETURN(ConvRequest request,
-                        rig::MakeRequest(problem, RigPolicy()));
-    request.gpu.multiprocessors = 2 + first % 2;
-    PF_ASSIGN_OR_RETURN(const halo::Layer layer, halo::Layer::Of(problem));
-    PF_ASSIGN_OR_RETURN(ExactCheck check,
-                        ExactCheck::Create({rig::MemoryDevice()}, request));
-    const auto tilings = halo::RankTilings(request, layer);
-    if (tilings.empty()) return InternalError("there is no tiling");
-    const size_t step = rig::IsEmulated() ? emulated_step : 1;
-    for (size_t i = first % std::min(step, tilings.size()); i < tilings.size();
-         i += step) {
-      const halo::Tiling& tiling = tilings[i];
-      PF_ASSIGN_OR_RETURN(const ConvPlan plan,
-                          halo::MakePlan(problem, layer, tiling));
-      PF_RETURN_IF_ERROR(check.Verify(plan).WithContext(tiling.Name()));
-      shapes_.insert(tiling.shape_index);
-      kinds_.insert({tiling.cooperative, tiling.resident, tiling.form});
-    }
-    return OkStatus();
+  void Note(const ConvProblem& /*problem*/,
+            const halo::Tiling& tiling) override {
+    shapes_.insert(tiling.shape_index);
+    kinds_.insert({tiling.cooperative, tiling.resident, tiling.form});
   }
 
   std::set<int> shapes_;
@@ -122,7 +95,7 @@ TEST_F(HaloTest, EveryKernelIsExact) {
            // Each column tile lies in one phase.
            "dgrad+statistics f16 nhwc n1 c32 k8 i18x34 o9x17 f4x4 s2x2 p1x1",
        }) {
-    EXPECT_OK(Verify(*ParseProblem(problem), 0, 1)) << problem;
+    EXPECT_OK(Verify(*ParseProblem(problem))) << problem;
   }
   EXPECT_EQ(shapes_.size(), halo::kSumShapes.size());
   EXPECT_EQ(kinds_.size(), 12U);
@@ -137,7 +110,7 @@ TEST_F(HaloTest, EachUsualPrologueIsExact) {
       const std::string problem =
           StrCat("fprop ", type,
                  " nhwc n3 c72 k8 i19x9 o19x9 f3x3 p1x1 before=", steps);
-      EXPECT_OK(Verify(*ParseProblem(problem), 0, 3)) << problem;
+      EXPECT_OK(Verify(*ParseProblem(problem), 0, OneIn(3))) << problem;
     }
   }
 }
@@ -150,7 +123,17 @@ TEST_F(HaloTest, RandomFusionsAreExact) {
     if (problem.layout(problem.writes).channels % 8 != 0) {
       problem = problem.WithPreparedInput().Plain();
     }
-    EXPECT_OK(Verify(problem, seed, 13)) << problem;
+    EXPECT_OK(Verify(problem, seed, OneIn(13))) << problem;
+  }
+}
+
+TEST_F(HaloTest, WritesPlanesExactly) {
+  for (int seed = 0; seed < (rig::IsEmulated() ? 20 : 100); ++seed) {
+    Random random(seed);
+    ConvProblem problem = RandomLayer(random);
+    problem.form(ConvTensor::kOut).strides =
+        problem.PlanarStrides(problem.writes);
+    EXPECT_OK(Verify(problem, seed, OneIn(13))) << problem;
   }
 }
 
@@ -161,6 +144,8 @@ TEST_F(HaloTest, RefusalsNameTheirCause) {
   EXPECT_ERROR(Applies("fprop f16" + layer + "c16 k8 joined=4"), "whole");
   EXPECT_ERROR(Applies("fprop+residual f16" + layer + "c8 k3"), "whole");
   EXPECT_ERROR(Applies("fprop f16" + layer + "c8 k8 a8"), "aligned");
+  EXPECT_ERROR(Applies("fprop f16" + layer + "c8 k8 out=@128x1x0x0x16"),
+               "strided");
 }
 
 }  // namespace

@@ -4,54 +4,31 @@
 #include <string>
 #include <tuple>
 
-#include "operators/conv/solvers/kernels/halo_dw/plan.h"
-#include "operators/conv/verify/exact_check.h"
-#include "tests/support/solver_rig.h"
-#include "tests/support/status_matchers.h"
+#include "operators/conv/solvers/kernels/halo_dw/tiling.h"
+#include "tests/support/box_solver_test.h"
 
 namespace portafilter {
 namespace {
 
-Status Applies(const std::string& text) {
-  PF_ASSIGN_OR_RETURN(const ConvProblem problem, ParseProblem(text));
-  PF_ASSIGN_OR_RETURN(const ConvRequest request,
-                      rig::MakeRequest(problem, RigPolicy()));
-  return HaloDwSolver().CheckApplicable(request);
-}
-
-class HaloDwTest : public SolverTest {
+class HaloDwTest : public BoxSolverTest<halo_dw::Tiling> {
  protected:
-  void SetUp() override {
-    SolverTest::SetUp();
-    if (IsSkipped()) return;
-    const Status built = Applies("wgrad f16 nhwc n1 c8 k8 i9 o7 f3");
-    if (!built.ok()) GTEST_SKIP() << built;
+  HaloDwTest()
+      : BoxSolverTest(HaloDwSolver(), "wgrad f16 nhwc n1 c8 k8 i9 o7 f3") {}
+
+  std::vector<halo_dw::Tiling> Rank(const ConvRequest& request) const override {
+    return halo_dw::RankTilings(request);
   }
 
-  // Compares every value on small integers, for one tiling in `step`. Few
-  // blocks share the tiles, so that each goes round its ring.
-  Status Verify(const ConvProblem& problem, int seed, size_t step) {
-    PF_ASSIGN_OR_RETURN(ConvRequest request,
-                        rig::MakeRequest(problem, RigPolicy()));
-    request.gpu.multiprocessors = 2 + seed % 3 * 3;
-    PF_ASSIGN_OR_RETURN(ExactCheck check,
-                        ExactCheck::Create({rig::MemoryDevice()}, request));
-    const auto tilings = halo_dw::RankTilings(request);
-    if (tilings.empty()) return InternalError("there is no tiling");
-    for (size_t i = seed % std::min(step, tilings.size()); i < tilings.size();
-         i += step) {
-      const halo_dw::Tiling& tiling = tilings[i];
-      PF_ASSIGN_OR_RETURN(const ConvPlan plan,
-                          halo_dw::MakePlan(problem, tiling));
-      PF_RETURN_IF_ERROR(check.Verify(plan).WithContext(tiling.Name()));
-      kinds_.insert({tiling.block_channels, tiling.block_filters,
-                     tiling.products() > halo_dw::kMultipliers});
-      laps_ = laps_ || problem.geometry.batch * halo_dw::Volume(tiling.tiles) >
-                           int64_t{2} * tiling.parts * tiling.stages;
-    }
-    return OkStatus();
+  void Note(const ConvProblem& problem,
+            const halo_dw::Tiling& tiling) override {
+    kinds_.insert({tiling.block_channels, tiling.block_filters,
+                   tiling.products() > halo_dw::kMultipliers});
+    laps_ = laps_ || problem.geometry.batch * Volume(tiling.tiles) >
+                         int64_t{2} * tiling.parts * tiling.ring.stages;
+    most_x_boxes_ = std::max(most_x_boxes_, tiling.x_boxes);
   }
 
+  int most_x_boxes_ = 0;
   std::set<std::tuple<int, int, bool>> kinds_;
   bool laps_ = false;
 };
@@ -81,7 +58,7 @@ ConvProblem RandomLayer(Random& random) {
 
 TEST_F(HaloDwTest, MatchesTheReference) {
   for (const char* problem : {
-           "wgrad f16 nhwc n2 c40 k24 i11x9 o11x9 f3x3 p1x1",
+           "wgrad+sum_y f16 nhwc n2 c40 k24 i11x9 o11x9 f3x3 p1x1",
            "wgrad bf16 nhwc n2 c16 k8 i90 o90 f7 d3 p9",
        }) {
     EXPECT_TRUE(Solves(HaloDwSolver(), problem)) << problem;
@@ -90,21 +67,25 @@ TEST_F(HaloDwTest, MatchesTheReference) {
 
 TEST_F(HaloDwTest, EveryKernelIsExact) {
   for (const char* problem : {
-           "wgrad f16 nhwc n1 c40 k40 i2x5x9 o2x5x9 f3x3x3 p1x1x1",
+           "wgrad+sum_y f16 nhwc n1 c40 k40 i2x5x9 o2x5x9 f3x3x3 p1x1x1",
            "wgrad bf16 nhwc n40 c8 k8 i3x17 o3x17 f3x3 p1x1",
+           "wgrad+sum_y f16 nhwc n2 c328 k40 i40 o40 f3 p1",
            // No tap meets X.
            "wgrad f16 nhwc n2 c8 k8 i3 o2 f2 p9",
        }) {
-    EXPECT_OK(Verify(*ParseProblem(problem), 0, 1)) << problem;
+    EXPECT_OK(Verify(*ParseProblem(problem))) << problem;
   }
   EXPECT_EQ(kinds_.size(), 6U);
+  EXPECT_EQ(most_x_boxes_, halo_dw::kMostProducts);
   EXPECT_TRUE(laps_);
 }
 
 TEST_F(HaloDwTest, RandomLayersAreExact) {
   for (int seed = 0; seed < (rig::IsEmulated() ? 40 : 300); ++seed) {
     Random random(seed);
-    const ConvProblem problem = RandomLayer(random);
+    ConvProblem problem = RandomLayer(random);
+    problem.sums = Side::kY;
+    if (!Applies(problem).ok()) problem.sums = Side::kNone;
     EXPECT_OK(Verify(problem, seed, rig::IsEmulated() ? 37 : 3)) << problem;
   }
 }
@@ -115,6 +96,8 @@ TEST_F(HaloDwTest, RefusalsNameTheirCause) {
   EXPECT_ERROR(Applies("wgrad f16" + layer + "c8 k4 f3"), "whole");
   EXPECT_ERROR(Applies("wgrad f16" + layer + "c8 k8 f3 s2"), "stride");
   EXPECT_ERROR(Applies("wgrad f16" + layer + "c8 k8"), "one tap");
+  EXPECT_ERROR(Applies("wgrad+sum_x f16" + layer + "c8 k8 f3"), "only Y");
+  EXPECT_ERROR(Applies("wgrad+sum_y f16 nhwc n1 c8 k8 i8 o14 f3 p4"), "miss");
 }
 
 }  // namespace
