@@ -10,8 +10,8 @@ namespace {
 
 // A second copy of a large filter is not, if packing adds little to the layer.
 bool IsWorthKeeping(const ConvProblem& problem, size_t bytes) {
-  constexpr size_t kLargeBytes = 2 << 20;
-  constexpr double kSmallShare = 0.03;
+  constexpr size_t kLargeBytes = 256 << 10;
+  constexpr double kSmallShare = 0.1;
   constexpr double kLaunchMicroseconds = 2;
   return bytes < kLargeBytes ||
          kLaunchMicroseconds +

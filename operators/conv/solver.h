@@ -43,7 +43,7 @@ struct ConvLaunch {
   }
 
   Stream stream = nullptr;
-  cudnnContext* cudnn = nullptr;  // Bound to `stream`.
+  cudnnContext* cudnn = nullptr;  // A plan that calls it sets its stream.
   // Aligned to kWorkspaceAlignment. May hold anything, NaN too.
   std::byte* workspace = nullptr;
   // What the plan's `pack` has written, or null to have it packed in this run.

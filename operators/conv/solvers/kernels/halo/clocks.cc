@@ -21,7 +21,6 @@ constexpr double kHandoverClocks = 1130;
 constexpr double kJobClocks = 200;
 // The rest are for a warp to take 32 values in each lane through something.
 constexpr double kStoreClocks = 930;
-constexpr double kPlanarStoreClocks = 1800;
 constexpr double kResidualClocks = 990;
 constexpr double kStatisticsClocks = 280;
 constexpr double kTransformClocks = 470;
@@ -30,6 +29,17 @@ constexpr double kLightStepClocks = 60;
 constexpr double kHeavyStepClocks = 980;
 // Of those two, in a prologue that has a loop of its own.
 constexpr double kUsualPrologueShare = 0.52;
+
+// Those for a target in NCHW are from a few layers.
+double StoreClocks(const Layer& layer, const Tiling& tiling) {
+  constexpr int kSectorPixels = 16;
+  constexpr double kWholeSectors = 1400;
+  constexpr double kPartsOfSectors = 6000;
+  if (!layer.writes_planes) return kStoreClocks;
+  const bool fills_sectors = tiling.tile[2] >= kSectorPixels &&
+                             layer.axes[2].target % kSectorPixels == 0;
+  return fills_sectors ? kWholeSectors : kPartsOfSectors;
+}
 
 double StepClocks(const ConvStep& step) {
   if (step == ConvStep() || step == ConvStep{ConvStep::kActivate}) return 0;
@@ -50,7 +60,7 @@ double EpilogueClocks(const ConvProblem& problem, const Layer& layer,
                       const Tiling& tiling) {
   const SumShape& shape = tiling.shape();
   const double chunk =
-      (layer.writes_planes ? kPlanarStoreClocks : kStoreClocks) +
+      StoreClocks(layer, tiling) +
       (problem.statistics ? kStatisticsClocks : 0) + StepClocks(problem.after) +
       StepClocks(ConvStep{ConvStep::kActivate, problem.activation}) +
       (problem.residual ? kResidualClocks : 0);

@@ -43,12 +43,23 @@ Status CheckChannels(const ConvProblem& problem) {
   return OkStatus();
 }
 
+bool HasPlanarRuns(const ConvProblem& problem) {
+  const ConvGeometry& g = problem.geometry;
+  if (problem.fprop()) return g.width().out % kPlanarRun == 0;
+  return g.width().in % kPlanarRun == 0 &&
+         std::ranges::all_of(
+             g.axes, [](const ConvAxis& axis) { return axis.stride == 1; });
+}
+
 Status CheckForms(const ConvProblem& problem) {
   for (const ConvTensor tensor : problem.tensors()) {
     const auto& strides = problem.form(tensor).strides;
     if (strides && (tensor != ConvTensor::kOut ||
                     strides != problem.PlanarStrides(problem.writes))) {
       return Unsupported("it takes no strided tensor but an output in NCHW");
+    }
+    if (strides && !HasPlanarRuns(problem)) {
+      return Unsupported("it cannot write those rows in runs of 4 pixels");
     }
   }
   return OkStatus();

@@ -24,6 +24,9 @@ struct Prologue {
   float slope = 0;  // Of kLeaky: above 0, and at most 1.
 };
 
+// A target in NCHW is written in runs of that many pixels.
+inline constexpr int kPlanarRun = 4;
+
 struct Layer {
   // Output i of the product holds positions i * phases + p - shift of the
   // target, for each phase p. Its tap t reads i * stride + t * dilation - pad.

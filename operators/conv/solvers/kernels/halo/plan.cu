@@ -178,8 +178,8 @@ class Plan {
   const Task& Described() {
     Describe(layer_, tiling_, task_);
     task_.prologue = Prologue::Of(problem_.before);
-    task_.plane = Divisor(
-        layer_.writes_planes ? problem_.layout(problem_.writes).positions : 1);
+    task_.writes_planes = layer_.writes_planes;
+    task_.plane = Divisor(problem_.layout(problem_.writes).positions);
     return task_;
   }
 

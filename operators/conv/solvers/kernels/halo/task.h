@@ -61,7 +61,8 @@ struct Task {
   Prologue prologue;
   VectorSteps before, after;
   void* out;
-  Divisor plane;  // Its positions if it is in NCHW, and otherwise one.
+  bool writes_planes;
+  Divisor plane;  // Its positions in one sample.
   float* partial_statistics;
 };
 

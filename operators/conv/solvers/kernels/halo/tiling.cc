@@ -51,6 +51,7 @@ bool Cut(const ConvRequest& request, const Layer& layer, Tiling& tiling) {
     taps *= layer.axes[a].taps;
   }
   if (layer.joins_frames && tiling.box[0] > 1) return false;
+  if (layer.writes_planes && tiling.tile[2] < kPlanarRun) return false;
   if (taps / boxes > kMostTaps || jobs > INT32_MAX / 2 ||
       tiling.box_pixels() > kMostBoxBytes / tiling.row_bytes()) {
     return false;

@@ -23,24 +23,7 @@ struct DataTask {
   const std::byte* weights;
   int weight_bytes;   // Of a stage. They come first in it.
   const float* bias;  // Zeros if there is none.
-  bool prefetches;
 };
-
-// Its first stage.
-template <typename T>
-__device__ __forceinline__ void PrefetchJob(const DataTask& task, int job) {
-  const auto [tile, column_tile] = task.column_tiles.Divide(job);
-  const int first_channel = task.source.group_channels *
-                            task.column_tiles_per_group.Quotient(column_tile);
-  const int origin = task.sweep.Origin(task.sweep.TileAt(tile));
-  PrefetchChunks<T>(
-      task.source, task.halo_vectors, task.log_steps + 1, [&](int chunk) {
-        return ChunkSource{
-            first_channel +
-                task.source.ChunkStart(chunk * kPerVector<T>, kPerVector<T>),
-            origin};
-      });
-}
 
 template <typename T, int kRegisters>
 __device__ __forceinline__ void LoadDataStages(const DataTask& task,
@@ -58,23 +41,12 @@ __device__ __forceinline__ void LoadDataStages(const DataTask& task,
     for (int tap_group = 0; tap_group < sweep.tap_groups; ++tap_group) {
       const int tap_group_origin = origin + sweep.TapGroupShift(tap_group);
       for (int block = 0; block < task.channel_blocks; ++block) {
-        const auto source_in = [&](int some_block, int chunk) {
-          const int channel =
-              ((some_block << log_chunks) + chunk) * kPerVector<T>;
+        const auto source_of = [&](int chunk) {
+          const int channel = ((block << log_chunks) + chunk) * kPerVector<T>;
           return ChunkSource{
               first_channel + task.source.ChunkStart(channel, kPerVector<T>),
               tap_group_origin};
         };
-        const auto source_of = [&](int chunk) {
-          return source_in(block, chunk);
-        };
-        if (task.prefetches && block + 1 < task.channel_blocks) {
-          PrefetchChunks<T>(
-              task.source, task.halo_vectors, log_chunks,
-              [&](int chunk) { return source_in(block + 1, chunk); });
-        } else if (task.prefetches && job + gridDim.x < task.jobs) {
-          PrefetchJob<T>(task, job + gridDim.x);
-        }
         ring.WaitUntilEmpty();
         std::byte* const stage = SharedPointer(ring.stage());
         if (threadIdx.x == 0) {

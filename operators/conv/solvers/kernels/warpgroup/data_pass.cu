@@ -149,8 +149,6 @@ std::optional<DataTask> MakeTask(const ConvRequest& request, const Form& form,
   }
   task.column_tiles_per_group = Divisor(per_group);
   task.column_tiles = Divisor(column_tiles);
-  task.prefetches =
-      problem.order == Order::kNchw && std::getenv("PF_NO_PREFETCH") == nullptr;
   task.jobs = static_cast<int>(column_tiles * sweep.tiles);
   return task;
 }

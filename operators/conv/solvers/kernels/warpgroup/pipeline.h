@@ -11,8 +11,7 @@
 
 namespace portafilter::warpgroup {
 
-inline constexpr int kLogLoaders = 8;
-inline constexpr int kLoaders = 1 << kLogLoaders;
+inline constexpr int kLoaders = 2 * kWarpgroupSize;
 inline constexpr int kLoadingWarps = kLoaders / kWarpSize;
 inline constexpr int kMultiplyingWarps = 8;
 inline constexpr int kThreads = kLoaders + kMultiplyingWarps * kWarpSize;

@@ -266,27 +266,7 @@ __device__ __forceinline__ void TransposeChunks(const Source& source,
   }
 }
 
-// Has the L2 cache fetch what a later TransposeChunks will read, since a loader
-// has room for only a few loads at a time.
-template <typename T, typename SourceOf>
-__device__ __forceinline__ void PrefetchChunks(const Source& source,
-                                               const HaloVectors& halo_vectors,
-                                               int log_chunks,
-                                               const SourceOf& source_of) {
-  constexpr int kLinePixels = 128 / sizeof(T);
-  constexpr int kLogChannels = sizeof(T) == 4 ? 2 : 3;
-  const int log_lanes = kLogLoaders - log_chunks - kLogChannels;
-  const int channel = threadIdx.x >> log_lanes;
-  const ChunkSource from = source_of(channel >> kLogChannels);
-#pragma unroll 1
-  for (int pixel = (threadIdx.x & ((1 << log_lanes) - 1)) * kLinePixels;
-       pixel < halo_vectors.count; pixel += kLinePixels << log_lanes) {
-    Prefetch(source.Find<T>(from.channel + channel % kPerVector<T>,
-                            source.Within(from.origin + pixel, 1)));
-  }
-}
-
-// As TransposeChunks for a channels-last source, but it only starts the copies.
+// Likewise for a channels-last one, but it only starts the copies.
 template <typename T, typename SourceOf>
 __device__ __forceinline__ void CopyChunks(const Source& source,
                                            const HaloVectors& halo_vectors,

@@ -7,6 +7,7 @@
 #include "operators/conv/solvers/common/phases.h"
 #include "operators/conv/solvers/common/results.h"
 #include "operators/conv/solvers/common/workspace_layout.h"
+#include "operators/conv/solvers/kernels/halo/halo.h"
 #include "operators/conv/solvers/rewrites/staging/filters.h"
 #include "operators/conv/solvers/rewrites/staging/rows.h"
 #include "operators/conv/solvers/rewrites/staging/via_nhwc.h"
@@ -33,6 +34,15 @@ struct Staging {
   }
 
   bool CopiesOut() const { return Copies(inner.writes) && !writes_planes; }
+
+  ConvProblem DataPass() const {
+    ConvProblem data = inner.OnlyDataPass();
+    if (CopiesOut()) data = data.WithoutEpilogue();
+    if (writes_planes) {
+      data.form(ConvTensor::kOut).strides = data.PlanarStrides(data.writes);
+    }
+    return data;
+  }
 
   RowsOfImage x;
   RowsOfImage y;
@@ -64,14 +74,15 @@ Status Fold(Staging& staging) {
   return OkStatus();
 }
 
-bool CanWritePlanes(const ConvRequest& request) {
+bool CanWritePlanes(ConvRequest request, const Staging& staging) {
   const ConvProblem& problem = request.problem;
-  const ConvGeometry& g = problem.geometry;
-  return problem.has_data_pass() && !problem.residual &&
-         problem.order == Order::kNchw && SizeOf(problem.type) == 2 &&
-         g.groups == 1 && problem.alignment == kMaxAlignment &&
-         problem.layout(problem.writes).channels % kPerVector<Half> == 0 &&
-         request.gpu.compute_capability == 90 && request.policy.tensor_cores;
+  if (!problem.has_data_pass() || problem.residual ||
+      problem.order != Order::kNchw || problem.alignment != kMaxAlignment ||
+      problem.layout(problem.writes).channels % kPerVector<Half> != 0) {
+    return false;
+  }
+  request.problem = staging.DataPass();
+  return HaloSolver().CheckApplicable(request).ok();
 }
 
 StatusOr<Staging> Stage(const ConvRequest& request, const std::string& config) {
@@ -89,7 +100,7 @@ StatusOr<Staging> Stage(const ConvRequest& request, const std::string& config) {
   }
   if (config == kFold) PF_RETURN_IF_ERROR(Fold(staging));
   staging.writes_planes = config == kPlanes;
-  if (staging.writes_planes && !CanWritePlanes(request)) {
+  if (staging.writes_planes && !CanWritePlanes(request, staging)) {
     return Unsupported("no kernel writes those planes");
   }
   if (!staging.Copies(Side::kX) && !staging.Copies(Side::kY)) {
@@ -131,11 +142,7 @@ class ViaNhwcPlan {
       PF_ASSIGN_OR_RETURN(to, inner.Plan(pass, layout_.bytes()));
       return OkStatus();
     };
-    ConvProblem data = staging_.inner.OnlyDataPass();
-    if (staging_.CopiesOut()) data = data.WithoutEpilogue();
-    if (staging_.writes_planes) {
-      data.form(ConvTensor::kOut).strides = data.PlanarStrides(data.writes);
-    }
+    const ConvProblem data = staging_.DataPass();
     ConvProblem filter = staging_.inner.OnlyFilterGradient();
     filter.accumulate = false;
     PF_RETURN_IF_ERROR(plan(problem_.has_data_pass(), data, data_));

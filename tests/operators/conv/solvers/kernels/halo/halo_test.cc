@@ -131,6 +131,12 @@ TEST_F(HaloTest, WritesPlanesExactly) {
   for (int seed = 0; seed < (rig::IsEmulated() ? 20 : 100); ++seed) {
     Random random(seed);
     ConvProblem problem = RandomLayer(random);
+    if (problem.dgrad()) {
+      for (ConvAxis& axis : problem.geometry.axes) axis.stride = 1;
+    }
+    ConvAxis& width = problem.geometry.axes[2];
+    width.in = RoundUp(width.in, halo::kPlanarRun);
+    width.out = RoundUp(width.out, halo::kPlanarRun);
     problem.form(ConvTensor::kOut).strides =
         problem.PlanarStrides(problem.writes);
     EXPECT_OK(Verify(problem, seed, OneIn(13))) << problem;
@@ -146,6 +152,8 @@ TEST_F(HaloTest, RefusalsNameTheirCause) {
   EXPECT_ERROR(Applies("fprop f16" + layer + "c8 k8 a8"), "aligned");
   EXPECT_ERROR(Applies("fprop f16" + layer + "c8 k8 out=@128x1x0x0x16"),
                "strided");
+  EXPECT_ERROR(Applies("fprop f16 nhwc n1 i6 o6 c8 k8 out=@48x6x6x6x1"),
+               "runs of 4");
 }
 
 }  // namespace
