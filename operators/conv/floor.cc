@@ -17,6 +17,17 @@ double MicrosecondsToMove(double bytes) {
   return OnAnH100({.bytes = bytes}).memory;
 }
 
+bool KeepsPackedFilter(const ConvProblem& problem, size_t bytes) {
+  constexpr size_t kLargeBytes = 256 << 10;
+  constexpr double kSmallShare = 0.1;
+  constexpr double kLaunchMicroseconds = 2;
+  const double packing =
+      kLaunchMicroseconds + MicrosecondsToMove(2 * static_cast<double>(bytes));
+  return problem.constant_filter &&
+         (bytes < kLargeBytes ||
+          packing > kSmallShare * FloorMicroseconds(problem));
+}
+
 double SpeedOverFloor(const GpuInfo& gpu) {
   const Work work = {.bytes = 1, .product_bytes = 1};
   const PeakTimes there = OnAnH100(work);

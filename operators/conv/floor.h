@@ -14,6 +14,11 @@ double MicrosecondsToMove(double bytes);
 // moving each tensor once.
 double FloorMicroseconds(const ConvProblem& problem);
 
+// Whether to pack the filter once, into that many bytes. A second copy of a
+// large one is not worth its memory if packing on each run adds little to the
+// floor.
+bool KeepsPackedFilter(const ConvProblem& problem, size_t bytes);
+
 // How many times faster than those floors that GPU may be, and at least 1.
 double SpeedOverFloor(const GpuInfo& gpu);
 

@@ -6,20 +6,6 @@
 #include "operators/conv/floor.h"
 
 namespace portafilter {
-namespace {
-
-// A second copy of a large filter is not, if packing adds little to the layer.
-bool IsWorthKeeping(const ConvProblem& problem, size_t bytes) {
-  constexpr size_t kLargeBytes = 256 << 10;
-  constexpr double kSmallShare = 0.1;
-  constexpr double kLaunchMicroseconds = 2;
-  return bytes < kLargeBytes ||
-         kLaunchMicroseconds +
-                 MicrosecondsToMove(2 * static_cast<double>(bytes)) >
-             kSmallShare * FloorMicroseconds(problem);
-}
-
-}  // namespace
 
 // Always into new memory, since a CUDA graph may still read the old.
 Status PackedFilter::Pack(const Context& context, const ConvPlan& plan,
@@ -40,8 +26,8 @@ StatusOr<const std::byte*> PackedFilter::For(const Context& context,
                                              const ConvProblem& problem,
                                              const ChosenPlan& chosen,
                                              const ConvBuffers& buffers) {
-  if (!problem.constant_filter || !chosen.plan.pack ||
-      !IsWorthKeeping(problem, chosen.plan.packed_bytes)) {
+  if (!chosen.plan.pack ||
+      !KeepsPackedFilter(problem, chosen.plan.packed_bytes)) {
     return nullptr;
   }
   if (memory_ == nullptr || filter_ != buffers.w || bias_ != buffers.bias ||

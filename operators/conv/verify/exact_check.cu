@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/cuda/launch.h"
+#include "operators/conv/floor.h"
 #include "operators/conv/verify/exact_check.h"
 #include "operators/conv/verify/exact_kernels.h"
 
@@ -246,7 +247,7 @@ Status ExactCheck::Run(const ConvPlan& plan, const std::byte* packed) const {
 }
 
 StatusOr<const std::byte*> ExactCheck::Pack(const ConvPlan& plan) {
-  if (!request_.problem.constant_filter || !plan.pack) {
+  if (!plan.pack || !KeepsPackedFilter(request_.problem, plan.packed_bytes)) {
     packed_.reset();
     return static_cast<const std::byte*>(nullptr);
   }

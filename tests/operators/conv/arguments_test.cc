@@ -192,6 +192,18 @@ TEST(ConvProblemTest, BadTextIsRefused) {
                "limit");
 }
 
+TEST(ConvProblemTest, OnlyAShortLayerKeepsALargePackedFilter) {
+  const auto keeps = [](const char* rest, size_t bytes) {
+    return KeepsPackedFilter(
+        *ParseProblem(StrCat("fprop f16 nhwc c256 k256 i64 o64 f9 p4 ", rest)),
+        bytes);
+  };
+  EXPECT_TRUE(keeps("n1 constant_filter", 1 << 20));
+  EXPECT_FALSE(keeps("n1000 constant_filter", 1 << 20));
+  EXPECT_TRUE(keeps("n1000 constant_filter", 1 << 16));
+  EXPECT_FALSE(keeps("n1", 1 << 16));
+}
+
 TEST(ConvProblemTest, FloorIsTheLargerOfArithmeticAndTraffic) {
   const std::string layer = " f16 nhwc n100 c100 k100 i1000 o1000";
   EXPECT_NEAR(FloorMicroseconds(*ParseProblem("fprop" + layer)), 13.34, 0.01);

@@ -30,15 +30,13 @@ constexpr double kHeavyStepClocks = 980;
 // Of those two, in a prologue that has a loop of its own.
 constexpr double kUsualPrologueShare = 0.52;
 
-// Those for a target in NCHW are from a few layers.
+// Those for a target in NCHW are rough, from a few layers.
 double StoreClocks(const Layer& layer, const Tiling& tiling) {
   constexpr int kSectorPixels = 16;
-  constexpr double kWholeSectors = 1400;
+  constexpr double kWholeSectors = 1600;
   constexpr double kPartsOfSectors = 6000;
   if (!layer.writes_planes) return kStoreClocks;
-  const bool fills_sectors = tiling.tile[2] >= kSectorPixels &&
-                             layer.axes[2].target % kSectorPixels == 0;
-  return fills_sectors ? kWholeSectors : kPartsOfSectors;
+  return tiling.tile[2] >= kSectorPixels ? kWholeSectors : kPartsOfSectors;
 }
 
 double StepClocks(const ConvStep& step) {

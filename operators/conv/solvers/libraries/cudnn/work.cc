@@ -50,6 +50,14 @@ bool NeedsScalarEngine(const ConvRequest& request) {
              static_cast<double>(request.policy.effective_limit());
 }
 
+// On a strided 1x1 layer, the engine that it ranks first is often several times
+// slower than its best.
+bool HasErraticFirstEngine(const ConvProblem& problem) {
+  return problem.order == Order::kNhwc && SizeOf(problem.type) == 2 &&
+         problem.fprop() && problem.geometry.taps() == 1 &&
+         !problem.geometry.is_pointwise();
+}
+
 }  // namespace
 
 bool IsDepthwise(const ConvGeometry& geometry) {
@@ -84,6 +92,7 @@ Work CudnnWork(const ConvRequest& request) {
                     ? StrCat("cudnn_pointwise", pass, order)
                     : StrCat("cudnn", has_phases ? "_phases" : pass,
                              SizeOf(problem.type) == 2 ? "" : "_f32", order);
+  if (HasErraticFirstEngine(problem)) work.kernel = "cudnn_strided_1x1";
   work.bytes += 2 * CopiedBytes(problem);
   work.product_bytes = PaddedProductBytes(problem);
   if (!problem.wgrad) work.depth = BytesOf(problem, GemmOf(problem).k);
