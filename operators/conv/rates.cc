@@ -13,13 +13,13 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"any_copy", 2.31, 1.8, 0, 0},                             // 0.72 to 1.22
     {"bias_gradient", 5.74, 1.23, 0, 0},                       // 0.86 to 1.14
     {"copy", 3.54, 1.24, 0, 0},                                // 0.88 to 1.12
-    {"cudnn_data", 7.76, 0.9, 0.928, 0.000754},                // 0.85 to 1.15
+    {"cudnn_data", 7.72, 0.9, 0.956, 0.000827},                // 0.84 to 1.17
     {"cudnn_data_f32", 7.71, 1.08, 0.988, 0.000662},           // 0.86 to 1.09
     {"cudnn_data_f32_nchw", 6.13, 1.35, 1.33, 0.00394},        // 0.86 to 1.16
     {"cudnn_data_nchw", 12.3, 1.58, 1.17, 0.00234},            // 0.85 to 1.16
     {"cudnn_depthwise_data", 11.4, 8.76, 32.4, 0},             // 0.62 to 1.84
     {"cudnn_depthwise_dw", 7.85, 0.9, 119, 0},                 // 0.75 to 1.66
-    {"cudnn_dw", 9.39, 1.4, 1.32, 0},                          // 0.75 to 1.27
+    {"cudnn_dw", 8.65, 1.05, 1.39, 0},                         // 0.77 to 1.19
     {"cudnn_dw_f32", 11.5, 1.45, 2.1, 0},                      // 0.77 to 1.30
     {"cudnn_dw_f32_nchw", 23.7, 1.31, 2.28, 0},                // 0.88 to 1.13
     {"cudnn_dw_nchw", 21.7, 1.57, 1.46, 0},                    // 0.81 to 1.19
@@ -27,16 +27,19 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"cudnn_narrow_data_nchw", 21.4, 4.77, 9.46, 0},           // 0.84 to 1.21
     {"cudnn_narrow_dw", 2.11, 14.2, 56, 0},                    // 0.80 to 1.60
     {"cudnn_narrow_dw_nchw", 46.1, 4.34, 10.2, 0},             // 0.71 to 1.53
-    {"cudnn_phases", 8.62, 1.7, 1.44, 0.00311},                // 0.71 to 1.22
+    {"cudnn_phases", 9.31, 1.5, 0.955, 0.00283},               // 0.91 to 1.07
     {"cudnn_phases_f32", 8.23, 2, 0.857, 0.00946},             // 0.91 to 1.18
     {"cudnn_phases_f32_nchw", 12.6, 1.15, 2.36, 0.0031},       // 0.89 to 1.17
     {"cudnn_phases_nchw", 5.26, 2.04, 0.891, 0.0414},          // 0.91 to 1.16
+    {"cudnn_phases_thin", 3.38, 3.28, 1.21, 0.0221},           // 0.67 to 1.45
     {"cudnn_pointwise_data", 4.69, 1.19, 0.898, 0.000949},     // 0.90 to 1.10
     {"cudnn_pointwise_data_nchw", 3.98, 0.9, 3.59, 0.00353},   // 0.85 to 1.18
     {"cudnn_pointwise_dw", 5.73, 1.11, 0.989, 0},              // 0.77 to 1.11
     {"cudnn_pointwise_dw_nchw", 9.17, 0.9, 4.03, 0},           // 0.74 to 1.15
     {"cudnn_scalar", 50, 8.41, 2.88, 0},                       // 0.61 to 1.38
+    {"cudnn_strided", 7.41, 1, 0.8, 0.000718},                 // 0.94 to 1.14
     {"cudnn_strided_1x1", 6.53, 5.06, 0.8, 0.00109},           // 0.61 to 1.20
+    {"cudnn_strided_thin_dw", 17.4, 1.82, 0.8, 0},             // 0.74 to 1.41
     {"depthwise_band_data", 7.07, 1.94, 3.32, 0},              // 0.73 to 1.39
     {"depthwise_band_dw", 13.2, 2.62, 3.95, 0},                // 0.74 to 1.36
     {"depthwise_long_data", 4.78, 1.72, 1.47, 0},              // 0.92 to 1.09
@@ -57,6 +60,7 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"halo_groups_data", 4.1, 0.9, 0.8, 0},                    // 0.94 to 1.13
     {"halo_groups_dw", 3.36, 0.9, 0.868, 0},                   // 0.92 to 1.09
     {"halo_phases", 9.9, 0.9, 0.955, 0},                       // 0.96 to 1.06
+    {"halo_strided", 7.75, 1.04, 1, 0},                        // 0.95 to 1.08
     {"narrow_groups_backward", 11, 1.97, 3.11, 0.00766},       // 0.95 to 1.06
     {"narrow_groups_backward_nchw", 10.2, 2.35, 3.66, 0.105},  // 0.99 to 1.01
     {"narrow_groups_data", 6.64, 1.72, 2.9, 0.00541},          // 0.94 to 1.08

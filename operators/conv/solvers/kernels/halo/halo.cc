@@ -26,7 +26,12 @@ class Solver final : public BoxSolver<Tiling> {
 
   std::string RowOfRates(const ConvProblem& problem) const override {
     const StatusOr<Layer> layer = Layer::Of(problem);
-    return layer.ok() && layer->phases() > 1 ? "halo_phases" : "halo";
+    if (!layer.ok()) return "halo";
+    if (layer->phases() > 1) return "halo_phases";
+    const auto strides = [](const Layer::Axis& axis) {
+      return axis.stride > 1;
+    };
+    return std::ranges::any_of(layer->axes, strides) ? "halo_strided" : "halo";
   }
 };
 

@@ -50,12 +50,14 @@ bool NeedsScalarEngine(const ConvRequest& request) {
              static_cast<double>(request.policy.effective_limit());
 }
 
-// On a strided 1x1 layer, the engine that it ranks first is often several times
-// slower than its best.
-bool HasErraticFirstEngine(const ConvProblem& problem) {
-  return problem.order == Order::kNhwc && SizeOf(problem.type) == 2 &&
-         problem.fprop() && problem.geometry.taps() == 1 &&
-         !problem.geometry.is_pointwise();
+// With a stride, the engine that it ranks first for a 1x1 filter or for few
+// channels is often several times slower than its best.
+const char* StridedRowInHalves(const ConvProblem& problem) {
+  constexpr int64_t kFewChannels = 128;
+  const bool is_thin = problem.geometry.channels < kFewChannels;
+  if (problem.wgrad) return is_thin ? "cudnn_strided_thin_dw" : "cudnn_dw";
+  if (problem.dgrad()) return is_thin ? "cudnn_phases_thin" : "cudnn_phases";
+  return problem.geometry.taps() == 1 ? "cudnn_strided_1x1" : "cudnn_strided";
 }
 
 }  // namespace
@@ -85,14 +87,18 @@ Work CudnnWork(const ConvRequest& request) {
                          static_cast<double>(g.group_channels());
     return work;
   }
-  const bool has_phases =
-      problem.dgrad() &&
+  const bool has_stride =
       std::ranges::any_of(g.axes, [](const auto& a) { return a.stride > 1; });
-  work.kernel = g.is_pointwise()
-                    ? StrCat("cudnn_pointwise", pass, order)
-                    : StrCat("cudnn", has_phases ? "_phases" : pass,
-                             SizeOf(problem.type) == 2 ? "" : "_f32", order);
-  if (HasErraticFirstEngine(problem)) work.kernel = "cudnn_strided_1x1";
+  const bool in_halves = SizeOf(problem.type) == 2;
+  if (g.is_pointwise()) {
+    work.kernel = StrCat("cudnn_pointwise", pass, order);
+  } else if (has_stride && in_halves && problem.order == Order::kNhwc) {
+    work.kernel = StridedRowInHalves(problem);
+  } else {
+    work.kernel =
+        StrCat("cudnn", has_stride && problem.dgrad() ? "_phases" : pass,
+               in_halves ? "" : "_f32", order);
+  }
   work.bytes += 2 * CopiedBytes(problem);
   work.product_bytes = PaddedProductBytes(problem);
   if (!problem.wgrad) work.depth = BytesOf(problem, GemmOf(problem).k);
