@@ -89,6 +89,9 @@ void Describe(const Layer& layer, const Tiling& tiling, Task& task) {
       tiling.follows_phase &&
       (layer.axes[0].shift | layer.axes[1].shift | layer.axes[2].shift) != 0;
   task.splits = tiling.boxes != std::array{1, 1, 1};
+  const std::vector<uint8_t> order = OrderTiles(layer, tiling);
+  task.is_ordered = !order.empty();
+  std::ranges::copy(order, task.tile_order);
   task.row_bytes = tiling.row_bytes();
   task.box_pixels = tiling.box_pixels();
   task.box_pieces = tiling.box_pieces;

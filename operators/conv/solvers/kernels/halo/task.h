@@ -5,7 +5,7 @@
 #include "operators/conv/solvers/common/box_ring.h"
 #include "operators/conv/solvers/common/indexing.h"
 #include "operators/conv/solvers/common/vector_steps.h"
-#include "operators/conv/solvers/kernels/halo/tiling.h"
+#include "operators/conv/solvers/kernels/halo/schedule.h"
 
 namespace portafilter::halo {
 
@@ -39,6 +39,8 @@ struct Task {
   Form form;
   bool follows_phase;  // And some axis has a shift.
   bool splits;         // Whether a tile has several boxes.
+  bool is_ordered;
+  uint8_t tile_order[kMostOrderedTiles];
 
   int row_bytes, box_pixels, box_pieces, box_taps, box_steps;
   int block_count;
@@ -70,7 +72,7 @@ struct Task {
 struct Job {
   __device__ __forceinline__ Job(const Task& task, int index) {
     const auto [tile_index, column] = task.column_tiles.Divide(index);
-    tile = tile_index;
+    tile = task.is_ordered ? task.tile_order[tile_index] : tile_index;
     column_tile = column;
     sample = tile;
     first[0] = first[1] = 0;

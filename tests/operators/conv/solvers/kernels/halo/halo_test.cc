@@ -143,6 +143,25 @@ TEST_F(HaloTest, WritesPlanesExactly) {
   }
 }
 
+TEST(HaloScheduleTest, ShortTilesShareABlock) {
+  // The three tiles in the middle have three boxes, and the six others two.
+  halo::Layer layer = {};
+  layer.axes[2] = {
+      .source = 36, .target = 36, .taps = 3, .dilation = 12, .pad = 12};
+  const halo::Tiling tiling = {.tile = {1, 1, 4},
+                               .tiles = {1, 1, 9},
+                               .boxes = {1, 1, 3},
+                               .column_tiles = 2,
+                               .jobs = 18,
+                               .grid = 12};
+  EXPECT_EQ(halo::OrderTiles(layer, tiling),
+            (std::vector<uint8_t>{0, 1, 2, 3, 4, 5, 6, 7, 8}));
+  halo::Tiling fewer = tiling;
+  fewer.grid = 14;
+  EXPECT_EQ(halo::OrderTiles(layer, fewer),
+            (std::vector<uint8_t>{2, 6, 3, 4, 5, 0, 1, 7, 8}));
+}
+
 TEST_F(HaloTest, RefusalsNameTheirCause) {
   const std::string layer = " nhwc n1 i8 o8 ";
   EXPECT_ERROR(Applies("fprop f32" + layer + "c8 k8"), "16 bits");
