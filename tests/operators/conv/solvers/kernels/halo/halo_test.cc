@@ -4,6 +4,7 @@
 #include <string>
 #include <tuple>
 
+#include "operators/conv/solvers/kernels/halo/schedule.h"
 #include "operators/conv/solvers/kernels/halo/tiling.h"
 #include "tests/support/box_solver_test.h"
 
@@ -90,6 +91,7 @@ TEST_F(HaloTest, EveryKernelIsExact) {
            "fprop f16 nhwc n1 c8 k8 i2100 o700 f3 s3 d40 p40",
            // Tiles span samples, and skip the taps that meet only padding.
            "fprop+residual f16 nhwc n70 c8 k136 i3x3 o3x3 f3x3 d2x2 p2x2",
+           "fprop+statistics f16 nhwc n2 c8 k40 i33x33 o33x33 f3x3 d9x9 p9x9",
            "fprop f16 nhwc n37 c8 k32 i5x5 o3x3 s2x2",
            kJoinedFrames,
            // Each column tile lies in one phase.
@@ -153,13 +155,12 @@ TEST(HaloScheduleTest, ShortTilesShareABlock) {
                                .boxes = {1, 1, 3},
                                .column_tiles = 2,
                                .jobs = 18,
-                               .grid = 12};
+                               .grid = 10};
+  // Places p and p + 5 share their blocks, and only place 4 is alone.
   EXPECT_EQ(halo::OrderTiles(layer, tiling),
-            (std::vector<uint8_t>{0, 1, 2, 3, 4, 5, 6, 7, 8}));
-  halo::Tiling fewer = tiling;
-  fewer.grid = 14;
-  EXPECT_EQ(halo::OrderTiles(layer, fewer),
-            (std::vector<uint8_t>{2, 6, 3, 4, 5, 0, 1, 7, 8}));
+            (std::vector<uint8_t>{4, 5, 0, 2, 3, 7, 8, 1, 6}));
+  layer.axes[2].dilation = layer.axes[2].pad = 1;
+  EXPECT_TRUE(halo::OrderTiles(layer, tiling).empty());
 }
 
 TEST_F(HaloTest, RefusalsNameTheirCause) {
