@@ -43,7 +43,8 @@ void AddPlan(const ConvRequest& request, const Layer& layer, int filters,
                        reinterpret_cast<uint32_t*>(packed)});
   };
   const auto run = [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
-    return LaunchEarly(
+    // An early start was measured to slow float32 stems.
+    return Launch(
         filters == 64 ? WidenKernel<T, 64> : WidenKernel<T, 32>, shape,
         launch.stream,
         Task<T>{

@@ -7,6 +7,7 @@
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_EPILOGUE_H_
 
 #include "operators/conv/solvers/kernels/halo/rings.h"
+#include "operators/conv/solvers/kernels/halo/stores.h"
 
 namespace portafilter::halo {
 
@@ -65,12 +66,8 @@ class TileEpilogue {
         for (int row = 0; row < kRows; ++row) {
           rounded[row] = ChannelVector<T>::Round(values[row]);
         }
-        if (task_.writes_planes) {
-          StoreInPlanes(rounded, first_column + chunk * kChunkColumns,
-                        positions);
-        } else if (exists) {
-          Store(rounded, channel, positions);
-        }
+        ChunkStore<T, kRows>{task_, rounded, positions}(
+            first_column + chunk * kChunkColumns, exists, channel);
         if (has_statistics) SumOverRows(rounded, positions, set, column);
       }
     }
@@ -242,80 +239,6 @@ class TileEpilogue {
           position(job_.sample + (output >> log_volume),
                    {output >> log_plane & (d.tile - 1),
                     output >> log_width & (h.tile - 1), output & (w.tile - 1)});
-    }
-  }
-
-  __device__ __forceinline__ void Store(
-      const ChannelVector<T> (&rounded)[kRows], int channel,
-      const int (&positions)[kRows]) const {
-    T* const out = static_cast<T*>(task_.out) + channel;
-    if (task_.channels % kStepChannels == 0) {
-#pragma unroll
-      for (int row = 0; row < kRows; ++row) {
-        uint32_t words[4];
-        memcpy(words, &rounded[row], sizeof(words));
-        StoreWordsIf(positions[row] >= 0,
-                     out + int64_t{positions[row]} * task_.channels, words);
-      }
-      return;
-    }
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      T* const to = out + int64_t{positions[row]} * task_.channels;
-#pragma unroll
-      for (int c = 0; c < kStepChannels; ++c) {
-        if (positions[row] >= 0 && channel + c < task_.channels) {
-          to[c] = rounded[row][c];
-        }
-      }
-    }
-  }
-
-  // A store that fills only part of a sector is several times slower, so each
-  // takes two lines of eight pixels that are neighbours.
-  __device__ __forceinline__ void StoreInPlanes(
-      const ChannelVector<T> (&rounded)[kRows], int first_channel,
-      const int (&positions)[kRows]) const {
-    if constexpr (kRows == 4) {
-      if (task_.form == Form::kSquare) {
-        StoreLines<0, 2>(rounded, first_channel, positions);
-        StoreLines<1, 3>(rounded, first_channel, positions);
-        return;
-      }
-      StoreLines<2, 3>(rounded, first_channel, positions);
-    }
-    StoreLines<0, 1>(rounded, first_channel, positions);
-  }
-
-  // Even lanes end with a run of the left line, and odd lanes with one of the
-  // right, in four channels.
-  template <int kLeft, int kRight>
-  __device__ __forceinline__ void StoreLines(
-      const ChannelVector<T> (&rounded)[kRows], int first_channel,
-      const int (&positions)[kRows]) const {
-    const bool is_odd = lane() % 2 != 0;
-    const int position =
-        __shfl_sync(kAllLanes, is_odd ? positions[kRight] : positions[kLeft],
-                    lane() / 2 % 2 * 4 * kPlanarRun + lane() % 2);
-    const int channel =
-        first_channel + lane() / 8 * kStepChannels + lane() / 4 % 2;
-    const auto [sample, in_plane] = task_.plane.Divide(std::max(position, 0));
-    const int64_t plane = task_.plane.value();
-    T* to = static_cast<T*>(task_.out) + in_plane +
-            (int64_t{sample} * task_.channels + channel) * plane;
-    uint32_t left[4];
-    uint32_t right[4];
-    memcpy(left, &rounded[kLeft], sizeof(left));
-    memcpy(right, &rounded[kRight], sizeof(right));
-#pragma unroll
-    for (int i = 0; i < 4; ++i, to += 2 * plane) {
-      const uint32_t of_left = TransposeMatrix(left[i]);
-      const uint32_t of_right = TransposeMatrix(right[i]);
-      const uint32_t other =
-          __shfl_xor_sync(kAllLanes, is_odd ? of_left : of_right, 1);
-      const uint32_t run[2] = {is_odd ? other : of_left,
-                               is_odd ? of_right : other};
-      StoreWordsIf(position >= 0 && channel + 2 * i < task_.channels, to, run);
     }
   }
 

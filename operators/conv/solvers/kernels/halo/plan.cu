@@ -92,6 +92,9 @@ void Describe(const Layer& layer, const Tiling& tiling, Task& task) {
   const std::vector<uint8_t> order = OrderTiles(layer, tiling);
   task.is_ordered = !order.empty();
   std::ranges::copy(order, task.tile_order);
+  task.writes_planes = layer.writes_planes;
+  task.writes_vectors =
+      !layer.writes_planes && layer.channels % kVectorChannels == 0;
   task.row_bytes = tiling.row_bytes();
   task.box_pixels = tiling.box_pixels();
   task.box_pieces = tiling.box_pieces;
@@ -172,8 +175,10 @@ class Plan {
     const LaunchShape shape = {
         .grid = static_cast<unsigned>(tiling_.grid),
         .block = kThreads,
-        .shared_bytes = static_cast<size_t>(tiling_.shared_bytes())};
-    PF_RETURN_IF_ERROR(LaunchEarly(kernel_, shape, launch.stream, task));
+        .shared_bytes = static_cast<size_t>(tiling_.shared_bytes()),
+        // Layers of unequal tiles were measured a tenth slower with it.
+        .starts_early = !task.is_ordered};
+    PF_RETURN_IF_ERROR(Launch(kernel_, shape, launch.stream, task));
     return statistics_.Sum(buffers, launch.workspace, launch.stream);
   }
 
@@ -181,7 +186,6 @@ class Plan {
   const Task& Described() {
     Describe(layer_, tiling_, task_);
     task_.prologue = Prologue::Of(problem_.before);
-    task_.writes_planes = layer_.writes_planes;
     task_.plane = Divisor(problem_.layout(problem_.writes).positions);
     return task_;
   }

@@ -39,8 +39,9 @@ struct Task {
   Form form;
   bool follows_phase;  // And some axis has a shift.
   bool splits;         // Whether a tile has several boxes.
-  bool is_ordered;
-  uint8_t tile_order[kMostOrderedTiles];
+  bool is_ordered;     // Whether `tile_order` applies.
+  // How the target is stored: if neither, then a value at a time.
+  bool writes_vectors, writes_planes;
 
   int row_bytes, box_pixels, box_pieces, box_taps, box_steps;
   int block_count;
@@ -63,9 +64,9 @@ struct Task {
   Prologue prologue;
   VectorSteps before, after;
   void* out;
-  bool writes_planes;
   Divisor plane;  // Its positions in one sample.
   float* partial_statistics;
+  uint8_t tile_order[kMostOrderedTiles];
 };
 
 // One tile and column tile.
