@@ -90,18 +90,18 @@ def test_packages_serve_every_card_and_other_targets_this_machines(bazel, machin
     assert codes(local) == {"sm_86,sm_89,compute_80"}
     assert "warpgroup/passes_absent.cc" in local
     for package in TARBALL, WHEEL:
-        everything = {"sm_80,sm_90,sm_100,sm_120,compute_80", HOPPER}
+        everything = {"sm_80,compute_80", "sm_90,sm_100,sm_120", HOPPER}
         assert codes(describe(bazel, package, variables)) == everything
 
 
 def test_a_machine_without_a_card_builds_for_others(bazel, machine):
     actions = describe(bazel, CLI, machine())
-    assert codes(actions) == {"sm_80,sm_90,compute_80", HOPPER}
+    assert codes(actions) == {"sm_80,compute_80", "sm_90", HOPPER}
 
 
 def test_chosen_architectures_give_packages_the_same_objects(bazel, machine):
     actions = describe(bazel, f"{CLI} + {TARBALL} + {WHEEL}", machine(asked="12.0, 90"))
-    assert codes(actions) == {"sm_90,sm_120,compute_80", HOPPER}
+    assert codes(actions) == {"compute_80", "sm_90,sm_120", HOPPER}
     assert set(re.findall(r"  Configuration: (\S+)", actions)) == {"k8-opt"}
 
 
@@ -116,7 +116,7 @@ def test_building_everything_leaves_the_packages_out(bazel, machine):
 
 def test_an_old_toolkit_says_which_cards_get_only_ptx(bazel, machine):
     actions = describe(bazel, TARBALL, machine(cards="12.0", knows="80 90"))
-    assert codes(actions) == {"sm_80,sm_90,compute_80", HOPPER}
+    assert codes(actions) == {"sm_80,compute_80", "sm_90", HOPPER}
     assert "too old for architectures 120." in actions
     assert "too old for architectures 100, 120." in actions
 

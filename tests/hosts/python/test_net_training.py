@@ -120,8 +120,9 @@ def test_an_example_puts_both_directions_in_the_nets_precision(
         assert results[f"{name}_grad"].dtype == np.float32
         difference = np.linalg.norm(results[f"{name}_grad"] - weight.grad.numpy())
         assert difference < error * weight.grad.norm()
-    (line,) = [line for line in problems() if "wgrad" in line and "f3x3" in line]
-    assert f" {'bf16' if precision else 'f32'} nhwc " in line
+    lines = [line for line in problems() if "wgrad" in line and "f3x3" in line]
+    forms = {" ".join(line.split()[1:3]) for line in lines}
+    assert forms == {"bf16 nhwc" if precision else "f32 nhwc"}
     assert ("FusedNormGradient" in str(gradient.profile(batch(0)))) == bool(precision)
 
     trainer = net.training("loss", Sgd(0.1, 0.9), example=smaller)

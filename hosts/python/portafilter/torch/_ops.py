@@ -186,7 +186,7 @@ torch.library.register_fake(
 
 def _is_planar(x: Tensor, w: Tensor) -> bool:
     """Enough to rule out channels-last, for a 1D layer."""
-    return x.stride(1) > x.stride(2) and w.stride(1) > w.stride(2)
+    return bool(x.stride(1) > x.stride(2) and w.stride(1) > w.stride(2))
 
 
 def convolve(

@@ -61,9 +61,13 @@ bool Complete(const ConvRequest& request, const Axes& axes, Tiling& tiling) {
       tiles > INT32_MAX / 2) {
     return false;
   }
+  // A step's views of dY overlap, but compute-sanitizer bounds them as if they
+  // lay end to end.
+  const int spare_bytes = (kRowTaps - 1) * 2 * kLine * 2 * tiling.block_filters;
   tiling.ring = RingMemory::Fit(
       request.gpu,
-      tiling.y_start() + RoundUp(tiling.y_bytes(), kStageAlignment), 0);
+      tiling.y_start() + RoundUp(tiling.y_bytes(), kStageAlignment),
+      spare_bytes);
   if (tiling.ring.stages < 2) return false;
   tiling.slices = static_cast<int>(slices);
   tiling.parts = static_cast<int>(
