@@ -66,7 +66,7 @@ std::vector<Tiling> RankTilings(const ConvRequest& request) {
         .target_blocks = blocks,
         .tile_width = tile_width,
         .tiles = static_cast<int>(TilesOf(layer, tile_width)),
-        .slices = static_cast<int>(CeilDiv(all_blocks, blocks)),
+        .slices = CeilDiv(all_blocks, blocks),
         .ring = RingMemory::Fit(
             request.gpu, (source_blocks + blocks) * kBlockBytes,
             (source_blocks * blocks + kResultBuffers) * kBlockBytes)};
