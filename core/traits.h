@@ -75,6 +75,9 @@ enum class ActsAs {
   kIsNan,
   kWhere,
   kTrainingBatchNorm,  // SpatialBN without `is_test`.
+  kFusedNorm,
+  kFusedNormGradient,
+  kConvGradient,
 };
 
 // Asks what an operator does along the axes of its first input, as those are

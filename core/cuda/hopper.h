@@ -49,7 +49,7 @@ __device__ __forceinline__ void RaiseRegisterLimit();
 // wgmma: starts D (64 x 2 kSums) += A B, for 32 bytes of T along the sum. Each
 // warp has 16 rows, laid out as for Mma<T, 2>: d[4i] to d[4i + 3] are those of
 // columns 8i and up. Nothing may touch `d` or write `a` or B until it is done.
-template <typename T, int kSums>
+template <typename T, bool kTransposedB = false, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
                                              const uint32_t (&a)[4],
                                              uint64_t b);
@@ -80,6 +80,10 @@ __device__ inline void StoreSharedIf(bool wanted, uint32_t to,
 template <int kCount>
 __device__ __forceinline__ void StoreMatrices(
     uint32_t row, const uint32_t (&matrices)[kCount]);
+
+// Likewise of LoadMatrices<true>.
+__device__ inline void StoreTransposedMatrices(uint32_t row,
+                                               const uint32_t (&matrices)[4]);
 
 // As RoundToTf32 but for ties, in one instruction.
 __device__ inline uint32_t RoundToEvenTf32(float value);
@@ -248,32 +252,36 @@ __device__ __forceinline__ void RaiseRegisterLimit() {
   asm volatile("wgmma.mma_async.sync.aligned." form " {" PF_NAMES_##sums \
                "}, " inputs ";"                                          \
                : PF_SUMS_##sums                                          \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b),     \
+                 "n"(kTransposedB ? 1 : 0));
 
-#define PF_WGMMA(shape, sums, inputs)                                   \
-  if constexpr (std::is_same_v<T, Half>) {                              \
-    PF_WGMMA_OF(shape "k16.f32.f16.f16", sums, inputs ", 1, 1, 1, 0")   \
-  } else if constexpr (std::is_same_v<T, BFloat16>) {                   \
-    PF_WGMMA_OF(shape "k16.f32.bf16.bf16", sums, inputs ", 1, 1, 1, 0") \
-  } else {                                                              \
-    PF_WGMMA_OF(shape "k8.f32.tf32.tf32", sums, inputs ", 1, 1, 1")     \
+#define PF_WGMMA(shape, sums, inputs, transposed)                   \
+  if constexpr (std::is_same_v<T, Half>) {                          \
+    PF_WGMMA_OF(shape "k16.f32.f16.f16", sums,                      \
+                inputs ", 1, 1, 1, " transposed)                    \
+  } else if constexpr (std::is_same_v<T, BFloat16>) {               \
+    PF_WGMMA_OF(shape "k16.f32.bf16.bf16", sums,                    \
+                inputs ", 1, 1, 1, " transposed)                    \
+  } else {                                                          \
+    PF_WGMMA_OF(shape "k8.f32.tf32.tf32", sums, inputs ", 1, 1, 1") \
   }
 
-template <typename T, int kSums>
+template <typename T, bool kTransposedB, int kSums>
 __device__ __forceinline__ void WarpgroupMma(float (&d)[kSums],
                                              const uint32_t (&a)[4],
                                              uint64_t b) {
   static_assert(kSums % 16 == 0 && kSums <= 80);
+  static_assert(sizeof(T) == 2 || !kTransposedB);
   if constexpr (kSums == 16) {
-    PF_WGMMA("m64n32", 16, "{%16, %17, %18, %19}, %20")
+    PF_WGMMA("m64n32", 16, "{%16, %17, %18, %19}, %20", "%21")
   } else if constexpr (kSums == 32) {
-    PF_WGMMA("m64n64", 32, "{%32, %33, %34, %35}, %36")
+    PF_WGMMA("m64n64", 32, "{%32, %33, %34, %35}, %36", "%37")
   } else if constexpr (kSums == 48) {
-    PF_WGMMA("m64n96", 48, "{%48, %49, %50, %51}, %52")
+    PF_WGMMA("m64n96", 48, "{%48, %49, %50, %51}, %52", "%53")
   } else if constexpr (kSums == 64) {
-    PF_WGMMA("m64n128", 64, "{%64, %65, %66, %67}, %68")
+    PF_WGMMA("m64n128", 64, "{%64, %65, %66, %67}, %68", "%69")
   } else if constexpr (kSums == 80) {
-    PF_WGMMA("m64n160", 80, "{%80, %81, %82, %83}, %84")
+    PF_WGMMA("m64n160", 80, "{%80, %81, %82, %83}, %84", "%85")
   }
 }
 
@@ -368,6 +376,15 @@ __device__ __forceinline__ void StoreMatrices(uint32_t row,
         : "r"(row), "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
         : "memory");
   }
+}
+
+__device__ inline void StoreTransposedMatrices(uint32_t row,
+                                               const uint32_t (&m)[4]) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
+      :
+      : "r"(row), "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
+      : "memory");
 }
 
 __device__ inline uint32_t RoundToEvenTf32(float value) {

@@ -280,18 +280,11 @@ class StepFuser {
                         AddOperands(fusion.before, inputs));
     PF_ASSIGN_OR_RETURN(const std::string after,
                         AddOperands(fusion.after, inputs));
-    OperatorDef def = conv.def();
-    def.set_type(conv.traits.layer == LayerKind::kConvolution
-                     ? "FusedConv"
-                     : "FusedConvTranspose");
+    OperatorDef def = AsFusedConv(conv);
     ArgumentEditor(&def)
-        .Remove("no_gradient_to_input")
-        .Remove("no_gradient_to_filter")
         .SetString("before", before)
         .SetString("after", after)
-        .SetInt("joined", std::ssize(fusion.parts) - 1)
-        .SetInt("no_bias", conv.inputs.size() < 3 ? 1 : 0)
-        .SetInt("residual", conv.inputs.size() > 3 ? 1 : 0);
+        .SetInt("joined", std::ssize(fusion.parts) - 1);
     std::vector<ValueId> outputs = {fusion.result};
     if (fusion.statistics) outputs.push_back(*fusion.statistics);
     return rewriter_.Emit(std::move(def), std::move(inputs),

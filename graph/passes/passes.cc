@@ -31,7 +31,10 @@ Status RunPasses(Graph& graph, const OptimizeOptions& options) {
     PF_RETURN_IF_ERROR(MergeTransposes(graph));
   }
   if (options.fuse_training_norms) PF_RETURN_IF_ERROR(FuseTrainingNorms(graph));
-  if (options.fuse && options.only_to_run) PF_RETURN_IF_ERROR(FuseSteps(graph));
+  if (options.fuse && options.only_to_run) {
+    PF_RETURN_IF_ERROR(MoveNormSums(graph));
+    PF_RETURN_IF_ERROR(FuseSteps(graph));
+  }
   // A pass types the values that it adds. The schemas check that, once.
   for (const Node& node : graph.nodes()) {
     const Status status = InferNode(graph, node);

@@ -63,6 +63,11 @@ Status MergeTransposes(Graph& graph);
 // sum and the activation after it.
 Status FuseTrainingNorms(Graph& graph);
 
+// In a net that has been differentiated, the convolutions beside a 16-bit
+// FusedNorm find its sums: the one before it forwards, and the gradient of the
+// one after it backwards.
+Status MoveNormSums(Graph& graph);
+
 // A 16-bit NHWC convolution becomes FusedConv, which has no gradient. It takes
 // over the concatenation, norm, gate and element-wise steps around it, and
 // gives a norm or a mean after it their sums.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/argument_editor.h"
 #include "graph/inference.h"
 
 namespace portafilter {
@@ -98,6 +99,19 @@ OperatorDef InPlaceOf(const Node& node, const std::string& type) {
   def.set_type(type);
   def.clear_arg();
   def.clear_engine();
+  return def;
+}
+
+OperatorDef AsFusedConv(const Node& conv) {
+  OperatorDef def = conv.def();
+  def.set_type(conv.traits.layer == LayerKind::kConvolution
+                   ? "FusedConv"
+                   : "FusedConvTranspose");
+  ArgumentEditor(&def)
+      .Remove("no_gradient_to_input")
+      .Remove("no_gradient_to_filter")
+      .SetInt("no_bias", conv.inputs.size() < 3 ? 1 : 0)
+      .SetInt("residual", conv.inputs.size() > 3 ? 1 : 0);
   return def;
 }
 

@@ -50,6 +50,9 @@ bool ReadsPinned(const Graph& graph, const Node& node);
 // The operator `type`, with the node's name and device option.
 OperatorDef InPlaceOf(const Node& node, const std::string& type);
 
+// The FusedConv or FusedConvTranspose that does the same with its inputs.
+OperatorDef AsFusedConv(const Node& conv);
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_GRAPH_PASSES_REWRITER_H_

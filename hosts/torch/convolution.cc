@@ -1,5 +1,6 @@
 #include "hosts/torch/convolution.h"
 
+#include <algorithm>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -23,7 +24,8 @@ std::string Definition(const ConvCall& call,
   const bool gradient =
       call.wants_weight || call.wants_bias || call.wants_input;
   std::string def =
-      StrCat("type: '", call.transposed ? "ConvTranspose" : "Conv",
+      StrCat("type: '", call.has_sums ? "Fused" : "",
+             call.transposed ? "ConvTranspose" : "Conv",
              gradient ? "Gradient" : "", "' input: ['input', 'weight']");
   const auto blob = [&](bool present, const char* field, const char* name) {
     if (present) def += StrCat(" ", field, ": '", name, "'");
@@ -35,11 +37,19 @@ std::string Definition(const ConvCall& call,
     arg(name, "ints: [", StrJoin(values, ", "), "]");
   };
 
-  blob(inputs.size() == 3, "input", gradient ? "grad_output" : "bias");
+  blob(inputs.size() >= 3, "input", gradient ? "grad_output" : "bias");
+  blob(inputs.size() == 5, "input", "further_grad");
+  blob(inputs.size() >= 4, "input", "norm_input");
   blob(!gradient, "output", "output");
   blob(call.wants_weight, "output", "grad_weight");
   blob(call.wants_bias, "output", "grad_bias");
   blob(call.wants_input, "output", "grad_input");
+  blob(call.has_sums, "output", "sums");
+  if (call.has_sums) {
+    arg("batch_statistics", "i: ", call.sums_batch);
+    arg("after", "s: ", Quoted(call.after));
+    if (!gradient) arg("no_bias", "i: ", inputs.size() < 3);
+  }
   if (gradient) {
     arg("no_gradient_to_filter", "i: ", !call.wants_weight);
     arg("no_bias", "i: ", !call.wants_bias);
@@ -62,7 +72,10 @@ std::string Definition(const ConvCall& call,
 
 std::vector<Operand> Convolve(ConvCall call,
                               const std::vector<Operand>& inputs) {
-  const unsigned channels_last = call.channels_last ? ~0U : 0;
+  // The sums are the last output, and no image.
+  const int images =
+      std::max(call.wants_weight + call.wants_bias + call.wants_input, 1);
+  const unsigned channels_last = call.channels_last ? (1U << images) - 1 : 0;
   const DeviceGuard guard = MakeCurrent(inputs[0].view().device);
   return FindPrepared(std::move(call), inputs, Definition)
       .Run(inputs, channels_last);

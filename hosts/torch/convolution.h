@@ -4,6 +4,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "hosts/torch/operand.h"
@@ -29,11 +30,17 @@ struct ConvCall {
   bool wants_weight = false;
   bool wants_bias = false;
   bool wants_input = false;
+
+  // It also finds a norm's sums: of each sample, or of the whole batch. A
+  // gradient first runs the steps `after`, whose operands follow dY.
+  bool has_sums = false;
+  bool sums_batch = false;
+  std::string after;
 };
 
 // Takes X, the filter, and then the bias if there is one, or dY. Returns Y, or
-// the wanted ones of dW, db and dX. Uses PyTorch's current stream and its
-// allocator. Any thread may call it. Errors are thrown.
+// the wanted ones of dW, db and dX, and then any sums. Uses PyTorch's current
+// stream and its allocator. Any thread may call it. Errors are thrown.
 std::vector<Operand> Convolve(ConvCall call,
                               const std::vector<Operand>& inputs);
 

@@ -44,9 +44,9 @@ ConvCall TakeCall(Stack& stack, const Tensors& tensors) {
   return call;
 }
 
-std::vector<Operand> Run(ConvCall call, Tensors& tensors) {
+std::vector<Operand> Run(ConvCall call, std::span<OwnedTensor> tensors) {
   std::vector<Operand> inputs;
-  inputs.reserve(std::size(tensors));
+  inputs.reserve(tensors.size());
   for (OwnedTensor& tensor : tensors) {
     if (!tensor) continue;
     inputs.push_back(Operand(std::move(tensor), call.channels_last)
@@ -63,6 +63,19 @@ void Forward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
                      stack.TakeOptionalTensor()};
   ConvCall call = TakeCall<kIsAten>(stack, tensors);
   stack.Give(std::move(Run(std::move(call), tensors)[0]).Release());
+}
+
+void ForwardWithSums(StackValue* values, uint64_t /*inputs*/,
+                     uint64_t /*outputs*/) {
+  Stack stack(values);
+  Tensors tensors = {stack.TakeTensor(), stack.TakeTensor(),
+                     stack.TakeOptionalTensor()};
+  ConvCall call = TakeCall<false>(stack, tensors);
+  call.has_sums = true;
+  call.sums_batch = stack.TakeBool();
+  for (Operand& result : Run(std::move(call), tensors)) {
+    stack.Give(std::move(result).Release());
+  }
 }
 
 // The text has TakeGeometry's numbers, with a space after each. It is quicker
@@ -105,6 +118,24 @@ void ForwardOnly(StackValue* values, uint64_t /*inputs*/,
   stack.Give(std::move(Run(std::move(call), tensors)[0]).Release());
 }
 
+// Gives dX, dW and db, and then any sums.
+void RunBackward(ConvCall call, std::span<OwnedTensor> tensors, Stack& stack) {
+  const bool input = call.wants_input;
+  const bool weight = call.wants_weight;
+  const bool bias = call.wants_bias;
+  const bool sums = call.has_sums;
+  std::vector<Operand> results;
+  if (input || weight || bias) results = Run(std::move(call), tensors);
+  // The plugin's order is dW, db, dX.
+  const auto give = [&](bool present, size_t index) {
+    stack.Give(present ? std::move(results[index]).Release() : nullptr);
+  };
+  give(input, results.size() - (sums ? 2 : 1));
+  give(weight, 0);
+  give(bias, weight ? 1 : 0);
+  if (sums) give(true, results.size() - 1);
+}
+
 template <bool kIsAten>
 void Backward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
   Stack stack(values);
@@ -118,23 +149,32 @@ void Backward(StackValue* values, uint64_t /*inputs*/, uint64_t /*outputs*/) {
       kIsAten ? stack.TakeBools()
               : std::vector<bool>{stack.TakeBool(), stack.TakeBool(),
                                   stack.TakeBool()};
-  const bool input = call.wants_input = wanted.at(0);
-  const bool weight = call.wants_weight = wanted.at(1);
-  const bool bias = call.wants_bias = wanted.at(2);
-  std::vector<Operand> results;
-  if (input || weight || bias) results = Run(std::move(call), tensors);
-  // The plugin's order is dW, db, dX.
-  const auto give = [&](bool present, size_t index) {
-    stack.Give(present ? std::move(results[index]).Release() : nullptr);
-  };
-  give(input, results.size() - 1);
-  give(weight, 0);
-  give(bias, weight ? 1 : 0);
+  call.wants_input = wanted.at(0);
+  call.wants_weight = wanted.at(1);
+  call.wants_bias = wanted.at(2);
+  RunBackward(std::move(call), tensors, stack);
+}
+
+void BackwardWithSums(StackValue* values, uint64_t /*inputs*/,
+                      uint64_t /*outputs*/) {
+  Stack stack(values);
+  Tensors first = {stack.TakeTensor(), stack.TakeTensor(), stack.TakeTensor()};
+  ConvCall call = TakeCall<false>(stack, first);
+  call.wants_input = call.has_sums = true;
+  call.wants_weight = stack.TakeBool();
+  call.wants_bias = stack.TakeBool();
+  call.sums_batch = stack.TakeBool();
+  call.after = stack.TakeString();
+  OwnedTensor tensors[] = {std::move(first[0]), std::move(first[1]),
+                           std::move(first[2]), stack.TakeOptionalTensor(),
+                           stack.TakeTensor()};
+  RunBackward(std::move(call), tensors, stack);
 }
 
 // The tensors are those before the settings, and the absent ones are null.
+// Sums may follow the settings.
 std::vector<Operand> RunNorm(Stack& stack, std::span<OwnedTensor> tensors,
-                             NormPart part) {
+                             NormPart part, bool may_have_sums = true) {
   const size_t residual = part == NormPart::kGradient ? 4 : 3;
   NormCall call = {.groups = stack.TakeInt(),
                    .epsilon = stack.TakeDouble(),
@@ -150,15 +190,21 @@ std::vector<Operand> RunNorm(Stack& stack, std::span<OwnedTensor> tensors,
     if (!tensor) continue;
     inputs.push_back(Operand(std::move(tensor), is_image).Dense(is_image));
   }
+  if (OwnedTensor sums = may_have_sums ? stack.TakeOptionalTensor() : nullptr) {
+    call.has_sums = true;
+    inputs.push_back(Operand(std::move(sums), false).Dense(false));
+  }
   return Normalize(std::move(call), inputs);
 }
 
+template <bool kIsBare>
 void NormForward(StackValue* values, uint64_t /*inputs*/,
                  uint64_t /*outputs*/) {
   Stack stack(values);
   OwnedTensor tensors[] = {stack.TakeTensor(), stack.TakeTensor(),
                            stack.TakeTensor(), stack.TakeOptionalTensor()};
-  std::vector<Operand> results = RunNorm(stack, tensors, NormPart::kForward);
+  std::vector<Operand> results =
+      RunNorm(stack, tensors, NormPart::kForward, kIsBare);
   for (const int i : {0, 1}) stack.Give(std::move(results[i]).Release());
 }
 
@@ -214,10 +260,12 @@ Status Register(bool with_cuda) {
   RegisterKernel("portafilter", "_forward_only", ForwardOnly);
   RegisterKernel("portafilter", "convolution_backward", Backward<false>);
   RegisterKernel("portafilter", "convolution_backward.bare", Backward<false>);
+  RegisterKernel("portafilter", "convolution_sums", ForwardWithSums);
+  RegisterKernel("portafilter", "convolution_backward_sums", BackwardWithSums);
   RegisterKernel("aten", "convolution_overrideable", Forward<true>);
   RegisterKernel("aten", "convolution_backward_overrideable", Backward<true>);
-  RegisterKernel("portafilter", "norm", NormForward);
-  RegisterKernel("portafilter", "norm.bare", NormForward);
+  RegisterKernel("portafilter", "norm", NormForward<false>);
+  RegisterKernel("portafilter", "norm.bare", NormForward<true>);
   RegisterKernel("portafilter", "norm_statistics", NormStatistics);
   RegisterKernel("portafilter", "norm_backward", NormBackward);
   // Python warns if the kernel is missing.

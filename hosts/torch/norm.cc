@@ -19,6 +19,7 @@ std::string Digits(double value) {
 
 std::string Definition(const NormCall& call,
                        const std::vector<Operand>& inputs) {
+  const size_t count = inputs.size() - (call.has_sums ? 1 : 0);
   std::string def;
   if (call.part == NormPart::kStatistics) {
     def =
@@ -31,18 +32,19 @@ std::string Definition(const NormCall& call,
         "output: ['grad_input', 'grad_weight', 'grad_bias', 'workspace'] "
         "arg { name: 'has_residual' i: ",
         call.has_residual, " }");
-    if (inputs.size() > 4) def += " input: 'fifth' output: 'grad_residual'";
-    if (inputs.size() > 5) def += " input: 'sixth'";
+    if (count > 4) def += " input: 'fifth' output: 'grad_residual'";
+    if (count > 5) def += " input: 'sixth'";
   } else {
     def =
         "type: 'FusedNorm' input: ['input', 'weight', 'bias'] "
         "output: ['output', 'statistics', 'workspace']";
     if (call.has_residual) def += " input: 'residual'";
   }
+  if (call.has_sums) def += " input: 'sums' arg { name: 'has_sums' i: 1 }";
   return StrCat(def, " arg { name: 'group' i: ", call.groups,
                 " } arg { name: 'epsilon' f: ", Digits(call.epsilon),
-                " } arg { name: 'activation' s: '", call.activation,
-                "' } arg { name: 'activation_alpha' f: ", Digits(call.alpha),
+                " } arg { name: 'activation' s: ", Quoted(call.activation),
+                " } arg { name: 'activation_alpha' f: ", Digits(call.alpha),
                 " }");
 }
 
@@ -50,13 +52,9 @@ std::string Definition(const NormCall& call,
 
 std::vector<Operand> Normalize(NormCall call,
                                const std::vector<Operand>& inputs) {
-  // NaN would match any key of the cache, and a quote would end the text.
+  // NaN would match any key of the cache.
   if (std::isnan(call.epsilon) || std::isnan(call.alpha)) {
     throw std::runtime_error("eps or alpha is NaN");
-  }
-  if (call.activation.find_first_of("'\\\n") != std::string::npos) {
-    throw std::runtime_error(
-        StrCat("there is no activation ", call.activation));
   }
   // The first output, and the gradient's fifth.
   const unsigned images = call.part == NormPart::kStatistics ? 0 : 0b10001;

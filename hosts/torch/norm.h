@@ -23,6 +23,7 @@ struct NormCall {
 
   NormPart part = NormPart::kForward;
   bool has_residual = false;
+  bool has_sums = false;
 };
 
 // Takes and returns the ports of that part's operator. Any thread may

@@ -71,6 +71,13 @@ std::vector<Operand> PreparedOperator::Run(const std::vector<Operand>& inputs,
   return outputs;
 }
 
+std::string Quoted(const std::string& text) {
+  if (text.find_first_of("'\\\n") != std::string::npos) {
+    throw std::runtime_error(StrCat("there is no activation ", text));
+  }
+  return StrCat("'", text, "'");
+}
+
 std::vector<int64_t> FactsOf(const std::vector<Operand>& inputs) {
   const pf_device device = inputs[0].view().device;
   std::vector<int64_t> facts;

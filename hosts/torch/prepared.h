@@ -38,6 +38,9 @@ class PreparedOperator {
   std::vector<pf_spec> outputs_;
 };
 
+// For a definition. Text that would end its quotes is refused.
+std::string Quoted(const std::string& text);
+
 // The inputs' shapes and types, and their device.
 std::vector<int64_t> FactsOf(const std::vector<Operand>& inputs);
 

@@ -14,19 +14,26 @@ void Run(const SteppedCopy& copy) {
   for (int64_t i = 0; i < copy.from.size(); ++i) copy.CopyElement<double>(i);
 }
 
-void FindStatistics(const TensorView& out, const TensorView& statistics) {
+void FindStatistics(const ConvProblem& problem, const ConvBuffers& buffers) {
+  const auto view = [&](ConvTensor tensor) {
+    return problem.ViewOf(tensor).At(buffers.at(tensor));
+  };
+  const TensorView out = view(ConvTensor::kOut);
+  const TensorView correlated = view(problem.correlated());
+  const TensorView statistics = view(ConvTensor::kStatistics);
   const Layout& layout = out.layout();
   for (int64_t plane = 0; plane < statistics.size() / 2; ++plane) {
     double sum = 0;
-    double squares = 0;
+    double products = 0;
     for (int64_t at = 0; at < layout.positions; ++at) {
-      const auto value = out.Get<double>(
-          layout.Index(plane / layout.channels, plane % layout.channels, at));
+      const int64_t index =
+          layout.Index(plane / layout.channels, plane % layout.channels, at);
+      const auto value = out.Get<double>(index);
       sum += value;
-      squares += value * value;
+      products += value * correlated.Get<double>(index);
     }
     statistics.Set(2 * plane, sum);
-    statistics.Set(2 * plane + 1, squares);
+    statistics.Set(2 * plane + 1, products);
   }
 }
 
@@ -50,11 +57,7 @@ Status ConvolveWithStepsOnCpu(const ConvProblem& problem,
   if (HasSteps(problem.after)) {
     Run(SteppedCopy::After(problem, buffers, buffers.out));
   }
-  if (problem.statistics) {
-    FindStatistics(
-        problem.ViewOf(ConvTensor::kOut).At(buffers.out),
-        problem.ViewOf(ConvTensor::kStatistics).At(buffers.statistics));
-  }
+  if (problem.statistics) FindStatistics(problem, buffers);
   return OkStatus();
 }
 

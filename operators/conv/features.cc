@@ -1,5 +1,6 @@
 #include "operators/conv/features.h"
 
+#include <algorithm>
 #include <array>
 
 namespace portafilter {
@@ -35,6 +36,9 @@ Status CheckFeatures(const ConvProblem& problem, Features taken) {
       {feature::kMixedTypes, mixes_types, "mixed types"},
       {feature::kStrides, has_strides, "strided tensor"},
       {feature::kJoinedInputs, problem.joined[0] > 0, "joined input"},
+      {feature::kGradientSteps,
+       std::ranges::any_of(problem.after, &ConvStep::is_of_gradient),
+       "slope or correlation"},
   });
   for (const Entry& entry : entries) {
     if (entry.present && (taken & entry.feature) == 0) {

@@ -28,15 +28,18 @@ inline constexpr Features kStatistics = 1 << 8;
 inline constexpr Features kMixedTypes = 1 << 9;
 inline constexpr Features kStrides = 1 << 10;
 inline constexpr Features kJoinedInputs = 1 << 11;
+inline constexpr Features kGradientSteps = 1 << 12;
 
 // What a kernel gets from the shared epilogue.
 inline constexpr Features kEpilogue =
     kBias | kResidual | kRelu | kOtherActivation;
 // All that a plain problem may have.
 inline constexpr Features kPlain = kEpilogue | kSoftmax | kFloat64;
-// What FusedConv may add to that.
+// What FusedConvGradient may add to that, and what any fused operator may.
+inline constexpr Features kGradientFusions =
+    kStepsAfter | kGradientSteps | kStatistics;
 inline constexpr Features kFusions =
-    kStepsBefore | kStepsAfter | kStatistics | kJoinedInputs;
+    kGradientFusions | kStepsBefore | kJoinedInputs;
 
 }  // namespace feature
 

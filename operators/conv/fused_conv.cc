@@ -23,6 +23,7 @@ struct FusedSettings {
   ConvSteps before, after;
   bool statistics = false;
   bool joins_frames = false;
+  bool sums_batch = false;
   std::vector<ConvTensor> ports;  // What each input is.
 };
 
@@ -33,9 +34,9 @@ StatusOr<ConvSteps> StepsArgument(const Arguments& args, const char* name) {
                          " steps, such as scale+shift+leaky_relu:0.2");
 }
 
-Status ListPorts(const Arguments& args, FusedSettings& settings) {
+// Those between the filter and the steps' operands.
+Status ListForwardPorts(const Arguments& args, FusedSettings& settings) {
   std::vector<ConvTensor>& ports = settings.ports;
-  ports = {settings.conv.kind.transposed ? kY : kX, kW};
   if (!args.Bool("no_bias")) ports.push_back(kBias);
   if (args.Bool("residual")) ports.push_back(kResidual);
   const int64_t joined = args.Int("joined");
@@ -48,6 +49,17 @@ Status ListPorts(const Arguments& args, FusedSettings& settings) {
     return InvalidArgument("'join_frames' needs three spatial axes");
   }
   for (int i = 0; i < joined; ++i) ports.push_back(JoinedInput(i));
+  return OkStatus();
+}
+
+Status ListPorts(const Arguments& args, FusedSettings& settings) {
+  std::vector<ConvTensor>& ports = settings.ports;
+  ports = {settings.conv.kind.transposed ? kY : kX, kW};
+  if (settings.conv.kind.gradient) {
+    ports.push_back(kY);
+  } else {
+    PF_RETURN_IF_ERROR(ListForwardPorts(args, settings));
+  }
   for (int i = 0; i < kMostSteps; ++i) {
     if (settings.before[i].has_operand()) ports.push_back(OperandBefore(i));
   }
@@ -61,18 +73,61 @@ Status ListPorts(const Arguments& args, FusedSettings& settings) {
                          StrJoin(names, ", "), "; but got ", args.num_inputs());
 }
 
-StatusOr<FusedSettings> ParseFusedSettings(const Arguments& args,
-                                           ConvKind kind) {
-  FusedSettings settings = {.statistics = args.num_outputs() > 1};
-  PF_ASSIGN_OR_RETURN(settings.conv, ParseConvSettings(args, kind));
+Status ReadForwardSteps(const Arguments& args, FusedSettings& settings) {
   PF_ASSIGN_OR_RETURN(settings.before, StepsArgument(args, "before"));
-  PF_ASSIGN_OR_RETURN(settings.after, StepsArgument(args, "after"));
+  if (std::ranges::any_of(settings.before, &ConvStep::is_of_gradient) ||
+      std::ranges::any_of(settings.after, &ConvStep::is_of_gradient)) {
+    return InvalidArgument("a slope or correlate is for FusedConvGradient");
+  }
   if (std::ranges::count(settings.before, ConvStep::kAdd, &ConvStep::kind) >
       0) {
     return InvalidArgument("'before' has add, which may only be in 'after'");
   }
+  return OkStatus();
+}
+
+Status CheckGradientSteps(const FusedSettings& settings) {
+  if (settings.conv.outputs.input < 0) {
+    return InvalidArgument("the outputs must end with dX and the statistics");
+  }
+  const ConvSteps& steps = settings.after;
+  const auto* const last =
+      std::ranges::find(steps, ConvStep::kCorrelate, &ConvStep::kind);
+  if (last == steps.end() ||
+      (last + 1 != steps.end() && last[1] != ConvStep())) {
+    return InvalidArgument("'after' must end with its one correlate");
+  }
+  return OkStatus();
+}
+
+StatusOr<FusedSettings> ParseFusedSettings(const Arguments& args,
+                                           ConvKind kind) {
+  FusedSettings settings = {.statistics = args.num_outputs() > 1,
+                            .sums_batch = args.Bool("batch_statistics")};
+  PF_ASSIGN_OR_RETURN(settings.conv,
+                      ParseConvSettings(args, kind, /*further_outputs=*/1));
+  PF_ASSIGN_OR_RETURN(settings.after, StepsArgument(args, "after"));
+  PF_RETURN_IF_ERROR(kind.gradient ? CheckGradientSteps(settings)
+                                   : ReadForwardSteps(args, settings));
   PF_RETURN_IF_ERROR(ListPorts(args, settings));
   return settings;
+}
+
+// The samples of a pointwise layer may as well be one long one.
+Status MergeSamples(ConvProblem& problem) {
+  ConvGeometry& g = problem.geometry;
+  if (!g.is_pointwise() || problem.order != Order::kNhwc ||
+      problem.joins_frames || DependsOnSample(problem.before) ||
+      DependsOnSample(problem.after)) {
+    return InvalidArgument(
+        "'batch_statistics' needs a 1x1 layer in NHWC with no stride or "
+        "padding, whose steps are the same for all samples");
+  }
+  const int64_t positions = g.batch * g.x_positions();
+  g.batch = 1;
+  g.axes = {ConvAxis(), ConvAxis(),
+            ConvAxis{.in = positions, .out = positions}};
+  return OkStatus();
 }
 
 // Returns the spec of their concatenation.
@@ -125,8 +180,8 @@ Status AddOperand(const ConvStep& step, ConvTensor tensor,
 StatusOr<InferredConv> InferFusedConv(const FusedSettings& settings,
                                       const TensorSpecs& inputs) {
   std::array<int64_t, kMostJoined> joined = {};
-  TensorSpecs plain(inputs.begin(),
-                    inputs.begin() + (settings.Has(kBias) ? 3 : 2));
+  const bool has_third = settings.conv.kind.gradient || settings.Has(kBias);
+  TensorSpecs plain(inputs.begin(), inputs.begin() + (has_third ? 3 : 2));
   PF_ASSIGN_OR_RETURN(plain[0], JoinInputs(settings, inputs, joined));
   PF_ASSIGN_OR_RETURN(InferredConv conv, InferConv(settings.conv, plain));
   ConvProblem& problem = conv.problem;
@@ -139,13 +194,14 @@ StatusOr<InferredConv> InferFusedConv(const FusedSettings& settings,
   const auto add = [&](const ConvStep& step, ConvTensor tensor) {
     if (!settings.Has(tensor)) return OkStatus();
     return AddOperand(step, tensor, inputs[settings.PortOf(tensor)],
-                      conv.outputs[0], problem);
+                      conv.outputs.back(), problem);
   };
   PF_RETURN_IF_ERROR(add({ConvStep::kAdd}, kResidual));
   for (int i = 0; i < kMostSteps; ++i) {
     PF_RETURN_IF_ERROR(add(settings.before[i], OperandBefore(i)));
     PF_RETURN_IF_ERROR(add(settings.after[i], OperandAfter(i)));
   }
+  if (settings.sums_batch) PF_RETURN_IF_ERROR(MergeSamples(problem));
   const TensorView sums = problem.ViewOf(kStatistics);
   conv.outputs.push_back({sums.type(), {sums.sizes()[0], sums.sizes()[1], 2}});
   return conv;
@@ -161,7 +217,8 @@ class FusedConvOperator final : public Operator {
     PF_ASSIGN_OR_RETURN(const InferredConv conv,
                         InferFusedConv(settings_, inputs));
     problem_ = conv.problem;
-    problem_.constant_filter = constants_.contains(kW) &&
+    problem_.constant_filter = !settings_.conv.kind.gradient &&
+                               constants_.contains(kW) &&
                                (!problem_.bias || constants_.contains(kBias));
     return OkStatus();
   }
@@ -171,8 +228,15 @@ class FusedConvOperator final : public Operator {
   }
 
   Status Run(const Context& context, Inputs inputs, Outputs outputs) override {
-    ConvBuffers buffers = {.out = outputs[0]->mutable_data()};
-    if (problem_.statistics) buffers.statistics = outputs[1]->mutable_data();
+    const auto output = [&](int index) {
+      return index < 0 ? nullptr : outputs[index]->mutable_data();
+    };
+    const auto [filter, bias, input] = settings_.conv.outputs;
+    ConvBuffers buffers = {.out = output(std::max(input, 0)),
+                           .dw = output(filter),
+                           .db = output(bias)};
+    if (problem_.statistics)
+      buffers.statistics = outputs.back()->mutable_data();
     for (size_t i = 0; i < inputs.size(); ++i) {
       buffers.Set(settings_.ports[i], const_cast<void*>(inputs[i]->data()));
     }
@@ -186,6 +250,26 @@ class FusedConvOperator final : public Operator {
   ConvProblem problem_;
   std::set<ConvTensor> constants_;
 };
+
+ArgSpec BatchStatisticsArgSpec() {
+  return {"batch_statistics", ArgType::kInt,
+          "The statistics are those of the whole batch, so that their N is 1. "
+          "It is for 1x1 layers in NHWC with no stride or padding.",
+          0};
+}
+
+std::vector<ArgSpec> GradientArgSpecs(ConvKind kind) {
+  std::vector<ArgSpec> specs = {
+      {"after", ArgType::kString,
+       "Steps for each value of dX, as in `FusedConv`. Here `slope_relu`, "
+       "`slope_relu6` or `slope_leaky_relu:0.2` multiplies it by the slope of "
+       "the activation whose result X is. The last must be `correlate`, whose "
+       "operand has X's shape.",
+       "correlate"},
+      BatchStatisticsArgSpec()};
+  std::ranges::copy(ConvArgSpecs(kind), std::back_inserter(specs));
+  return specs;
+}
 
 std::vector<ArgSpec> FusedArgSpecs(ConvKind kind) {
   using enum ArgType;
@@ -207,7 +291,8 @@ std::vector<ArgSpec> FusedArgSpecs(ConvKind kind) {
        "They follow it along the first of three spatial axes instead.", 0},
       {"no_bias", kInt, "Leave out the bias.", 0},
       {"residual", kInt,
-       "Whether an input of Y's shape is added before `activation`.", 0}};
+       "Whether an input of Y's shape is added before `activation`.", 0},
+      BatchStatisticsArgSpec()};
   std::ranges::copy_if(ConvArgSpecs(kind), std::back_inserter(specs),
                        [](const ArgSpec& spec) {
                          return !spec.name.starts_with("no_gradient");
@@ -215,16 +300,44 @@ std::vector<ArgSpec> FusedArgSpecs(ConvKind kind) {
   return specs;
 }
 
-}  // namespace
+Schema GradientPorts(ConvKind kind) {
+  return {
+      .type = "FusedConvGradient",
+      .doc =
+          "`ConvGradient` for a layer whose X comes from a norm. dX goes on "
+          "through a sum and the activation, and yields the sums that "
+          "`FusedNormGradient` needs. The outputs are dFilter (unless "
+          "`no_gradient_to_filter`), dBias (unless `no_bias`), dX and the "
+          "statistics.",
+      .inputs = {{"X", "As for `ConvGradient`."},
+                 {"filter", "Likewise."},
+                 {"dY", "Likewise."},
+                 {.name = "operands",
+                  .doc = "Those of the steps.",
+                  .repeated = true}},
+      .outputs = {{"first", "The first gradient."},
+                  {.name = "more",
+                   .doc = "The others, and then [N, C, 2]: the sum of each "
+                          "channel of dX, and that of its products with the "
+                          "last operand. It is float32 unless dX is float64.",
+                   .repeated = true}},
+      .args = GradientArgSpecs(kind),
+      .accumulates = [kind](const Arguments& args, int output) {
+        const auto settings = ParseFusedSettings(args, kind);
+        return settings.ok() && settings->conv.accumulate &&
+               output < settings->conv.outputs.input;
+      }};
+}
 
-Schema FusedConvSchema(ConvKind kind) {
+Schema ForwardPorts(ConvKind kind) {
   const std::string base = kind.transposed ? "ConvTranspose" : "Conv";
   return {
       .type = "Fused" + base,
-      .doc = StrCat("`", base,
-                    "` for inference, with a concatenation and element-wise "
-                    "steps around it. Y is `after(activation(",
-                    base, "(before(X, joined...)) + bias + residual))`."),
+      .doc = StrCat(
+          "`", base,
+          "` with no gradient, and with a concatenation and element-wise "
+          "steps around it. Y is `after(activation(",
+          base, "(before(X, joined...)) + bias + residual))`."),
       .inputs = {{"X", StrCat("As for `", base, "`.")},
                  {"filter", "Likewise, over the channels of all the inputs."},
                  {.name = "more",
@@ -238,20 +351,25 @@ Schema FusedConvSchema(ConvKind kind) {
                        "[N, M, 2]: the sum of each channel of Y, and that of "
                        "its squares. It is float32 unless Y is float64.",
                    .optional = true}},
-      .args = FusedArgSpecs(kind),
-      .check =
-          [kind](const Arguments& args) {
-            return ParseFusedSettings(args, kind).status();
-          },
-      .infer = [kind](const Arguments& args,
-                      const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
-        PF_ASSIGN_OR_RETURN(const FusedSettings settings,
-                            ParseFusedSettings(args, kind));
-        PF_ASSIGN_OR_RETURN(InferredConv conv,
-                            InferFusedConv(settings, inputs));
-        return std::move(conv.outputs);
-      },
-      .traits = Always({.engines = {"CUDNN"}})};
+      .args = FusedArgSpecs(kind)};
+}
+
+}  // namespace
+
+Schema FusedConvSchema(ConvKind kind) {
+  Schema schema = kind.gradient ? GradientPorts(kind) : ForwardPorts(kind);
+  schema.check = [kind](const Arguments& args) {
+    return ParseFusedSettings(args, kind).status();
+  };
+  schema.infer = [kind](const Arguments& args,
+                        const TensorSpecs& inputs) -> StatusOr<TensorSpecs> {
+    PF_ASSIGN_OR_RETURN(const FusedSettings settings,
+                        ParseFusedSettings(args, kind));
+    PF_ASSIGN_OR_RETURN(InferredConv conv, InferFusedConv(settings, inputs));
+    return std::move(conv.outputs);
+  };
+  schema.traits = Always({.engines = {"CUDNN"}});
+  return schema;
 }
 
 StatusOr<ConvProblem> FusedConvProblem(const Arguments& args, ConvKind kind,

@@ -67,7 +67,7 @@ TensorAxes SizesOf(const ConvProblem& problem, ConvTensor tensor) {
       return {written[0], written[1], 1, 1, 2};
   }
   const ConvStep step = StepOf(problem, tensor);
-  if (step.kind == ConvStep::kAdd) return written;
+  if (step.reads_image()) return written;
   TensorAxes sizes = by_channel(
       tensor < OperandAfter(0) ? Opposite(problem.writes) : problem.writes);
   sizes[0] = step.rows(g.batch);
@@ -88,6 +88,30 @@ Status CheckGeometry(const ConvProblem& problem) {
   }
   for (const ConvTensor tensor : {kX, kY, kW}) {
     PF_RETURN_IF_ERROR(CheckShape(SizesOf(problem, tensor)));
+  }
+  return OkStatus();
+}
+
+Status CheckSteps(const ConvProblem& problem) {
+  const std::optional<int> correlates = problem.FindAfter(ConvStep::kCorrelate);
+  const bool fuses = HasSteps(problem.after) || problem.statistics;
+  const bool needs_sole_pass = problem.prepares_input() ||
+                               problem.constant_filter ||
+                               (fuses && !correlates);
+  if (problem.has_data_pass() ? needs_sole_pass && problem.pass_count() > 1
+                              : needs_sole_pass || fuses) {
+    return InvalidArgument(
+        "steps, statistics, joined inputs and a constant filter need a data "
+        "pass alone");
+  }
+  if (std::ranges::any_of(problem.before, &ConvStep::reads_image)) {
+    return InvalidArgument(
+        "add may only come after the convolution, as may a slope or correlate");
+  }
+  if (correlates &&
+      (!problem.statistics || (*correlates + 1 < kMostSteps &&
+                               problem.after[*correlates + 1] != ConvStep()))) {
+    return InvalidArgument("correlate must be the last step, with statistics");
   }
   return OkStatus();
 }
@@ -143,26 +167,33 @@ Status ConvProblem::Validate() const {
   if (pass_count() == 0 || (has_epilogue() && !has_data_pass())) {
     return InvalidArgument("a pass is missing");
   }
-  if ((prepares_input() || HasSteps(after) || statistics || constant_filter) &&
-      (!has_data_pass() || pass_count() > 1)) {
-    return InvalidArgument(
-        "steps, statistics, joined inputs and a constant filter need a data "
-        "pass alone");
-  }
+  PF_RETURN_IF_ERROR(CheckSteps(*this));
   PF_RETURN_IF_ERROR(CheckGeometry(*this));
   const InputPart first = input_parts().front();
   if (joined[0] > 0 && (joins_frames ? first.frames : first.channels) < 1) {
     return InvalidArgument("the joined inputs leave the first no ",
                            joins_frames ? "frame" : "channel");
   }
-  if (std::ranges::count(before, ConvStep::kAdd, &ConvStep::kind) > 0) {
-    return InvalidArgument("add may only come after the convolution");
-  }
   if (alignment < static_cast<int>(SizeOf(type)) ||
       !std::has_single_bit(static_cast<unsigned>(alignment))) {
     return InvalidArgument("a must be a power of two, at least an element");
   }
   return CheckForms(*this);
+}
+
+std::optional<int> ConvProblem::FindAfter(ConvStep::Kind kind) const {
+  const auto* const found = std::ranges::find(after, kind, &ConvStep::kind);
+  if (found == after.end()) return std::nullopt;
+  return static_cast<int>(found - after.begin());
+}
+
+ConvTensor ConvProblem::correlated() const {
+  const std::optional<int> step = FindAfter(ConvStep::kCorrelate);
+  return step ? OperandAfter(*step) : kOut;
+}
+
+int ConvProblem::images_read_after() const {
+  return static_cast<int>(std::ranges::count_if(after, &ConvStep::reads_image));
 }
 
 bool ConvProblem::is_plain() const {
@@ -248,6 +279,9 @@ ConvProblem ConvProblem::OnlyDataPass() const {
 ConvProblem ConvProblem::WithoutDataPass() const {
   ConvProblem part = WithoutEpilogue();
   part.writes = Side::kNone;
+  part.after = {};
+  for (int i = 0; i < kMostSteps; ++i) part.form(OperandAfter(i)) = {};
+  part.statistics = false;
   return part;
 }
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <string_view>
@@ -53,7 +54,7 @@ constexpr ConvTensor JoinedInput(int index) {
 constexpr bool IsResult(ConvTensor tensor) {
   return tensor >= ConvTensor::kOut && tensor <= ConvTensor::kStatistics;
 }
-constexpr ConvTensor TensorOf(Side side) {
+PF_HOST_DEVICE constexpr ConvTensor TensorOf(Side side) {
   return side == Side::kX ? ConvTensor::kX : ConvTensor::kY;
 }
 PF_HOST_DEVICE constexpr Side Opposite(Side side) {
@@ -96,7 +97,8 @@ struct ConvProblem {
   }
   bool blends() const { return accumulate || scale != 1; }
   bool Reads(Side side) const {
-    return wgrad || sums == side || (has_data_pass() && writes != side);
+    return wgrad || sums == side ||
+           (has_data_pass() && (writes != side || FindAfter(ConvStep::kSlope)));
   }
 
   // Whether it reads it, as it does an input or a sum that it adds to.
@@ -108,6 +110,18 @@ struct ConvProblem {
   std::vector<InputPart> input_parts() const;
   // Whether the data pass reads anything but one tensor as it is.
   bool prepares_input() const { return HasSteps(before) || joined[0] > 0; }
+
+  // The index of the first such step after the convolution.
+  std::optional<int> FindAfter(ConvStep::Kind kind) const;
+  // What that step reads: its operand, or for a slope the layer's input.
+  PF_HOST_DEVICE ConvTensor ReadAfter(int step) const {
+    return after[step].kind == ConvStep::kSlope ? TensorOf(writes)
+                                                : OperandAfter(step);
+  }
+  // What the second of the statistics multiplies `out` by.
+  ConvTensor correlated() const;
+  // How many tensors of the output's shape the steps after read.
+  int images_read_after() const;
 
   // For a problem that no operator made, such as one that was typed.
   Status Validate() const;
@@ -181,7 +195,8 @@ struct ConvProblem {
   bool accumulate = false;
   float scale = 1;
 
-  // The rest is for a problem that is only a data pass.
+  // The rest is for a problem that is only a data pass. But steps after it that
+  // correlate, and their statistics, may come with the other passes.
   //
   // The channels of further tensors that are concatenated to the input, up to
   // the first zero. The geometry counts them all.

@@ -38,7 +38,9 @@ constexpr std::array<std::pair<char, int64_t ConvAxis::*>, 6> kAxisFields = {{
 
 // In the order of ConvStep::Kind.
 constexpr auto kStepNames = std::to_array<std::string_view>(
-    {"", "scale", "shift", "sample_scale", "sample_shift", "snake", "add"});
+    {"", "scale", "shift", "sample_scale", "sample_shift", "snake", "add", "",
+     "", "correlate"});
+constexpr std::string_view kSlopeOf = "slope_";
 
 std::string Exactly(float value) {
   return StrCat(std::setprecision(std::numeric_limits<float>::max_digits10),
@@ -95,9 +97,12 @@ bool ReadSteps(const std::string& text, ConvSteps& steps) {
   steps = {};
   for (size_t i = 0; i < names.size(); ++i) {
     const auto* const known = std::ranges::find(kStepNames, names[i]);
-    const std::optional<Activation> activation = ReadActivation(names[i]);
-    if (activation && IsPointwise(*activation)) {
-      steps[i] = {ConvStep::kActivate, *activation};
+    const bool is_slope = names[i].starts_with(kSlopeOf);
+    const std::optional<Activation> activation =
+        ReadActivation(names[i].substr(is_slope ? kSlopeOf.size() : 0));
+    if (activation && (is_slope ? HasSlopeStep : IsPointwise)(*activation)) {
+      steps[i] = {is_slope ? ConvStep::kSlope : ConvStep::kActivate,
+                  *activation};
     } else if (known != kStepNames.end() && !known->empty()) {
       steps[i] = {static_cast<ConvStep::Kind>(known - kStepNames.begin())};
     } else {
@@ -296,8 +301,10 @@ std::string ToString(const ConvSteps& steps) {
   std::vector<std::string> names;
   for (const ConvStep& step : steps) {
     if (step.kind == ConvStep::kNone) break;
-    names.push_back(step.has_operand() ? std::string(kStepNames[step.kind])
-                                       : NameOf(step.activation));
+    names.push_back(step.has_operand()
+                        ? std::string(kStepNames[step.kind])
+                        : StrCat(step.kind == ConvStep::kSlope ? kSlopeOf : "",
+                                 NameOf(step.activation)));
   }
   return StrJoin(names, "+");
 }

@@ -70,6 +70,9 @@ Status RegisterConvOperators(Registry& registry) {
     PF_RETURN_IF_ERROR(RegisterKind(registry, kind, FusedConvSchema(kind),
                                     FusedConvFactory, kGpuRunner));
   }
+  const ConvKind gradient = {.gradient = true};
+  PF_RETURN_IF_ERROR(RegisterKind(registry, gradient, FusedConvSchema(gradient),
+                                  FusedConvFactory, kGpuRunner));
   return RegisterActivationGradient(registry, kGpuActivationGradient);
 }
 

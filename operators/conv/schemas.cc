@@ -72,7 +72,12 @@ bool IsForced(const Arguments& args) {
 }
 
 Traits TraitsOf(ConvKind kind, const Arguments& args) {
-  if (kind.gradient) return {.engines = {"CUDNN"}};
+  if (kind.gradient) {
+    return {.engines = {"CUDNN"},
+            .acts_as = kind.transposed || IsForced(args)
+                           ? ActsAs::kNothing
+                           : ActsAs::kConvGradient};
+  }
   return {.layout =
               IsForced(args) ? LayoutRule::kFixed : LayoutRule::kOrderArgument,
           .image_inputs = {0, 3},

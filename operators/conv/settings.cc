@@ -46,7 +46,8 @@ Status ParseAdj(const Arguments& args, ConvSettings& settings) {
   return CheckShape(sizes).WithContext("'output_shape'");
 }
 
-StatusOr<GradientOutputs> ParseGradientOutputs(const Arguments& args) {
+StatusOr<GradientOutputs> ParseGradientOutputs(const Arguments& args,
+                                               int count) {
   GradientOutputs outputs;
   std::vector<std::string> names;
   if (!args.Bool("no_gradient_to_filter")) {
@@ -58,23 +59,23 @@ StatusOr<GradientOutputs> ParseGradientOutputs(const Arguments& args) {
     names.emplace_back("the bias's gradient");
   }
   const int parameters = static_cast<int>(names.size());
-  if (args.num_outputs() == parameters + 1) outputs.input = parameters;
-  if (args.num_outputs() == parameters || outputs.input >= 0) return outputs;
+  if (count == parameters + 1) outputs.input = parameters;
+  if (count == parameters || outputs.input >= 0) return outputs;
   names.emplace_back("optionally the input's gradient");
   return InvalidArgument(
       "with no_bias=", args.Int("no_bias"),
       " and no_gradient_to_filter=", args.Int("no_gradient_to_filter"),
-      " the outputs are ", StrJoin(names, ", "), "; but got ",
-      args.num_outputs());
+      " the outputs are ", StrJoin(names, ", "), "; but got ", count);
 }
 
-Status ParseGradientSettings(const Arguments& args, ConvSettings& settings) {
+Status ParseGradientSettings(const Arguments& args, int outputs,
+                             ConvSettings& settings) {
   if (settings.activation != Activation::kIdentity) {
     return InvalidArgument(
         "'activation' belongs to the forward operator; its gradient maker "
         "emits a ConvActivationGradient before this one");
   }
-  PF_ASSIGN_OR_RETURN(settings.outputs, ParseGradientOutputs(args));
+  PF_ASSIGN_OR_RETURN(settings.outputs, ParseGradientOutputs(args, outputs));
   settings.accumulate = args.Bool("accumulate");
   settings.scale = static_cast<float>(args.Float("scale"));
   if (!std::isfinite(settings.scale)) {
@@ -145,7 +146,8 @@ StatusOr<Activation> ParseActivation(const Arguments& args, const char* kind,
                          "; expected a finite number");
 }
 
-StatusOr<ConvSettings> ParseConvSettings(const Arguments& args, ConvKind kind) {
+StatusOr<ConvSettings> ParseConvSettings(const Arguments& args, ConvKind kind,
+                                         int further_outputs) {
   ConvSettings settings = {.kind = kind, .groups = args.Int("group")};
   PF_ASSIGN_OR_RETURN(settings.window, ParseWindow(args));
   if (kind.transposed) PF_RETURN_IF_ERROR(ParseAdj(args, settings));
@@ -155,7 +157,10 @@ StatusOr<ConvSettings> ParseConvSettings(const Arguments& args, ConvKind kind) {
   }
   PF_ASSIGN_OR_RETURN(settings.activation,
                       ParseActivation(args, "activation", "activation_alpha"));
-  if (kind.gradient) PF_RETURN_IF_ERROR(ParseGradientSettings(args, settings));
+  if (kind.gradient) {
+    PF_RETURN_IF_ERROR(ParseGradientSettings(
+        args, args.num_outputs() - further_outputs, settings));
+  }
   PF_ASSIGN_OR_RETURN(settings.policy, ParsePolicy(args));
   const int64_t state = args.Int("cudnn_state");
   if (state < 0 || state >= kCudnnStates) {

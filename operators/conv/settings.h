@@ -42,7 +42,9 @@ struct ConvSettings {
 
 std::vector<ArgSpec> ConvArgSpecs(ConvKind kind);
 
-StatusOr<ConvSettings> ParseConvSettings(const Arguments& args, ConvKind kind);
+// A gradient operator may have `further_outputs` after its gradients.
+StatusOr<ConvSettings> ParseConvSettings(const Arguments& args, ConvKind kind,
+                                         int further_outputs = 0);
 
 // LeakyRelu's.
 inline constexpr double kUsualAlpha = 0.01;

@@ -27,12 +27,13 @@ struct SteppedCopy {
     return SteppedCopy{problem.Plain().ViewOf(ConvTensor::kOut).At(plain),
                        problem.ViewOf(ConvTensor::kOut).At(buffers.out), 0, 0,
                        problem.after}
-        .WithOperands(problem, buffers, OperandAfter);
+        .WithOperands(problem, buffers,
+                      [&](int i) { return problem.ReadAfter(i); });
   }
 
+  template <typename Operand>
   SteppedCopy WithOperands(const ConvProblem& problem,
-                           const ConvBuffers& buffers,
-                           ConvTensor (*operand)(int)) {
+                           const ConvBuffers& buffers, const Operand& operand) {
     for (int i = 0; i < kMostSteps; ++i) {
       operands[i] = problem.ViewOf(operand(i)).At(buffers.at(operand(i)));
     }

@@ -14,6 +14,25 @@
 
 namespace portafilter {
 
+// Whether a step may take that activation's slope.
+inline bool HasSlopeStep(Activation activation) {
+  return (IsClamp(activation) || activation == Activation::kLeakyRelu) &&
+         !FactsOf(activation).needs_argument &&
+         activation != Activation::kIdentity;
+}
+
+// For such an activation, or the identity. As in a norm's gradient, a result of
+// zero counts as below.
+template <typename Real>
+PF_HOST_DEVICE Real TimesSlope(Activation activation, Real result,
+                               Real gradient) {
+  const bool is_bent = (activation != Activation::kIdentity && result <= 0) ||
+                       (activation == Activation::kRelu6 && result >= 6);
+  const Real bent =
+      activation == Activation::kLeakyRelu ? activation.alpha * gradient : 0;
+  return is_bent ? bent : gradient;
+}
+
 struct ConvStep {
   enum Kind {
     kNone,
@@ -24,13 +43,25 @@ struct ConvStep {
     kSnake,  // x + b sin(a x)^2. The operand has a row of a and one of b.
     kAdd,    // Adds an operand of the same shape. Only after the convolution.
     kActivate,  // With a pointwise activation.
+
+    // These two are for a gradient on its way to a norm. The first multiplies
+    // it by the slope of the activation that gave the layer's input.
+    kSlope,
+    // The last step, which changes no value. The second of the statistics sums
+    // the products with its operand, of the same shape, and not the squares.
+    kCorrelate,
   };
 
   PF_HOST_DEVICE bool has_operand() const {
-    return kind != kNone && kind != kActivate;
+    return kind != kNone && kind != kActivate && kind != kSlope;
   }
   // Whether its operand is a matrix, with a column for each channel.
-  PF_HOST_DEVICE bool has_rows() const { return has_operand() && kind != kAdd; }
+  PF_HOST_DEVICE bool has_rows() const { return kind > kNone && kind < kAdd; }
+  PF_HOST_DEVICE bool is_of_gradient() const { return kind >= kSlope; }
+  // Whether it reads a tensor of the output's shape.
+  PF_HOST_DEVICE bool reads_image() const {
+    return kind == kAdd || is_of_gradient();
+  }
   PF_HOST_DEVICE bool by_sample() const {
     return kind == kSampleScale || kind == kSampleShift;
   }
@@ -49,8 +80,12 @@ struct ConvStep {
                             const Layout::Coordinates& at,
                             const Operand& operand) const {
     if (kind == kActivate) return Activate(activation, value);
-    if (kind == kAdd) {
-      return value + operand(layout.Index(at.sample, at.channel, at.position));
+    if (kind == kCorrelate) return value;
+    if (reads_image()) {
+      const Real other =
+          operand(layout.Index(at.sample, at.channel, at.position));
+      return kind == kAdd ? value + other
+                          : TimesSlope(activation, other, value);
     }
     const Real first =
         operand((by_sample() ? at.sample * layout.channels : 0) + at.channel);

@@ -47,7 +47,10 @@ double LeastBytes(const ConvProblem& problem) {
   if (problem.Reads(Side::kY)) values += g.y_size();
   if (problem.has_data_pass()) {
     const int64_t addends =
-        std::ranges::count(problem.after, ConvStep::kAdd, &ConvStep::kind) +
+        std::ranges::count_if(problem.after,
+                              [](const ConvStep& step) {
+                                return step.reads_image() && step.has_operand();
+                              }) +
         (problem.residual ? 1 : 0);
     values += g.w_size() + (1 + addends) * problem.size(problem.writes);
   }

@@ -58,8 +58,17 @@ struct GroupStatisticsBody {
   template <typename Team>
   PF_HOST_DEVICE void operator()(int64_t group, const Team& team) const {
     const int64_t first = group * layout.members;
-    const SumPair total =
-        AddUp(pairs + first * parts, layout.members * parts, team);
+    SumPair total = {};
+    for (int64_t i = team.first(); i < layout.members * sums.parts.value();
+         i += team.step()) {
+      int64_t member = i;
+      const int64_t part = sums.parts.Peel(member);
+      const SumPair pair = sums.At(first + member, part);
+      total.first += pair.first;
+      total.second += pair.second;
+    }
+    total = {team.Combine(total.first, Plus()),
+             team.Combine(total.second, Plus())};
     const double mean = total.first / layout.count();
     const double variance = total.second / layout.count() - mean * mean;
     PlaneStatistics<Real> plane = {
@@ -75,8 +84,7 @@ struct GroupStatisticsBody {
   }
 
   NormLayout layout;
-  int64_t parts;
-  const SumPair* pairs;
+  PartSums<Real> sums;
   FloatReader scale;
   FloatReader bias;
   PlaneStatistics<Real>* statistics;
@@ -148,12 +156,12 @@ struct FusedNormJob {
     const auto* in = static_cast<const Stored*>(x);
     auto* planes = static_cast<PlaneStatistics<Real>*>(statistics);
     PF_ASSIGN_OR_RETURN(
-        const int64_t parts,
-        Sweep(backend, layout.shape, MomentsPass<Form>{in}, workspace));
+        const PartSums<Real> sums,
+        FindSums<Real>(backend, layout.shape, MomentsPass<Form>{in}, given,
+                       workspace));
     PF_RETURN_IF_ERROR(backend.ForEachByTeam(
-        {layout.groups(), layout.members * parts},
-        GroupStatisticsBody<Real>{layout, parts, workspace, scale, bias,
-                                  planes}));
+        {layout.groups(), layout.members * sums.parts.value()},
+        GroupStatisticsBody<Real>{layout, sums, scale, bias, planes}));
     if (y == nullptr) return OkStatus();
     const NormalizePass<Form> normalize = {planes, activation, in,
                                            static_cast<const Stored*>(residual),
@@ -171,6 +179,7 @@ struct FusedNormJob {
   void* y;               // Optional.
   void* statistics;
   SumPair* workspace;
+  GivenSums given;
 };
 
 }  // namespace portafilter

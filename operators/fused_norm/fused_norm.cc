@@ -21,6 +21,22 @@ constexpr int kResidualPort = 3;
 // The gradient's inputs that are always there.
 constexpr int kGradientPorts = 4;
 
+// Without the sums, which come last.
+int CountInputs(const Arguments& args) {
+  return args.num_inputs() - (args.Bool("has_sums") ? 1 : 0);
+}
+
+bool HasResidual(const Arguments& args) {
+  return CountInputs(args) > kResidualPort;
+}
+
+GivenSums SumsIn(const Arguments& args, const NormLayout& layout,
+                 Inputs inputs) {
+  if (!args.Bool("has_sums")) return {};
+  return {inputs.back()->data(),
+          inputs.back()->shape()[0] / layout.shape.samples};
+}
+
 StatusOr<Activation> ActivationOf(const Arguments& args) {
   return ParseActivation(args, "activation", "activation_alpha");
 }
@@ -61,7 +77,16 @@ Status CheckIs(std::string_view port, const TensorSpec& spec,
   return InvalidArgument(port, " is ", spec, "; expected ", expected);
 }
 
-// Both operators start with X and scale.
+Status CheckSums(const TensorSpec& sums, const TensorSpec& x,
+                 const NormLayout& layout) {
+  const bool of_batch =
+      !sums.shape.empty() && sums.shape[0] == 1 && layout.shape.samples == 1;
+  return CheckIs("sums", sums,
+                 {AccumulatorType(x.type),
+                  {of_batch ? 1 : x.shape[0], layout.shape.channels, 2}});
+}
+
+// Both operators start with X and scale, and may end with sums.
 StatusOr<NormLayout> CheckFirstInputs(const Arguments& args,
                                       const TensorSpecs& inputs) {
   const TensorSpec& x = inputs[0];
@@ -69,6 +94,8 @@ StatusOr<NormLayout> CheckFirstInputs(const Arguments& args,
   PF_ASSIGN_OR_RETURN(const NormLayout layout, LayOut(args, x.shape));
   PF_RETURN_IF_ERROR(CheckParameterType("scale", inputs[1], x.type));
   PF_RETURN_IF_ERROR(CheckShapeIs("scale", inputs[1], {x.shape.back()}));
+  if (args.Bool("has_sums"))
+    PF_RETURN_IF_ERROR(CheckSums(inputs.back(), x, layout));
   return layout;
 }
 
@@ -76,7 +103,7 @@ StatusOr<TensorSpecs> Infer(const Arguments& args, const TensorSpecs& inputs) {
   PF_ASSIGN_OR_RETURN(const NormLayout layout, CheckFirstInputs(args, inputs));
   const TensorSpec& x = inputs[0];
   PF_RETURN_IF_ERROR(CheckIs("bias", inputs[2], inputs[1]));
-  if (inputs.size() > kResidualPort) {
+  if (HasResidual(args)) {
     PF_RETURN_IF_ERROR(CheckIs("the residual", inputs[kResidualPort], x));
   }
   return TensorSpecs{x, StatisticsSpec(x.type, layout), WorkspaceSpec(layout)};
@@ -88,7 +115,7 @@ StatusOr<TensorSpecs> InferGradient(const Arguments& args,
   const TensorSpec& x = inputs[0];
   PF_RETURN_IF_ERROR(
       CheckIs("statistics", inputs[2], StatisticsSpec(x.type, layout)));
-  for (size_t i = kGradientPorts - 1; i < inputs.size(); ++i) {
+  for (int i = kGradientPorts - 1; i < CountInputs(args); ++i) {
     PF_RETURN_IF_ERROR(CheckIs("Y or its gradient", inputs[i], x));
   }
   return TensorSpecs{x, inputs[1], inputs[1], WorkspaceSpec(layout), x};
@@ -120,16 +147,32 @@ Status CheckArguments(const Arguments& args, bool has_residual) {
   return CheckEpsilon(args);
 }
 
+// For an operator that has at most that many inputs besides the sums.
+template <int kMostInputs>
+Status CheckForward(const Arguments& args) {
+  if (CountInputs(args) < kResidualPort || CountInputs(args) > kMostInputs) {
+    return InvalidArgument(
+        "the sums are the last input if, and only if, 'has_sums' is 1");
+  }
+  return CheckArguments(args, HasResidual(args));
+}
+
 Status CheckGradient(const Arguments& args) {
   const bool has_residual = args.Bool("has_residual");
-  const int further = args.num_inputs() - kGradientPorts;
+  const int further = CountInputs(args) - kGradientPorts;
+  if (args.Bool("has_sums") &&
+      (further != 0 || ToLower(args.String("activation")) != "identity")) {
+    return InvalidArgument(
+        "with 'has_sums', dY has been through the activation, and the sums "
+        "are the fifth and last input");
+  }
   if (further < (has_residual ? 1 : 0) || further > (has_residual ? 2 : 1)) {
     return InvalidArgument(
         "Y is an input if, and only if, 'has_residual' is 1");
   }
   if ((further > 0) != (args.num_outputs() == 5)) {
     return InvalidArgument(
-        "dZ is an output if, and only if, there are more than four inputs");
+        "dZ is an output if, and only if, Y or a second term is an input");
   }
   return CheckArguments(args, has_residual);
 }
@@ -144,7 +187,6 @@ Status RunForward(const Arguments& args, const Context& context, Inputs inputs,
   const Tensor& x = *inputs[0];
   PF_ASSIGN_OR_RETURN(const NormLayout layout, LayOut(args, x.shape()));
   PF_ASSIGN_OR_RETURN(const Activation activation, ActivationOf(args));
-  const bool has_residual = inputs.size() > kResidualPort;
   return RunJob(
       context,
       FusedNormJob{
@@ -154,10 +196,12 @@ Status RunForward(const Arguments& args, const Context& context, Inputs inputs,
           .x = x.data(),
           .scale = ReaderOf(*inputs[1]),
           .bias = ReaderOf(*inputs[2]),
-          .residual = has_residual ? inputs.back()->data() : nullptr,
+          .residual =
+              HasResidual(args) ? inputs[kResidualPort]->data() : nullptr,
           .y = outputs.size() == 3 ? outputs[0]->mutable_data() : nullptr,
           .statistics = outputs.end()[-2]->mutable_data(),
-          .workspace = PairsIn(*outputs.back())});
+          .workspace = PairsIn(*outputs.back()),
+          .given = SumsIn(args, layout, inputs)});
 }
 
 Status RunGradient(const Arguments& args, const Context& context, Inputs inputs,
@@ -166,7 +210,7 @@ Status RunGradient(const Arguments& args, const Context& context, Inputs inputs,
   PF_ASSIGN_OR_RETURN(const NormLayout layout, LayOut(args, x.shape()));
   PF_ASSIGN_OR_RETURN(const Activation activation, ActivationOf(args));
   const bool has_y = args.Bool("has_residual");
-  const bool has_other = inputs.size() > kGradientPorts + (has_y ? 1U : 0U);
+  const bool has_other = CountInputs(args) > kGradientPorts + (has_y ? 1 : 0);
   return RunJob(
       context,
       FusedNormGradientJob{
@@ -182,7 +226,8 @@ Status RunGradient(const Arguments& args, const Context& context, Inputs inputs,
           .dscale = WriterOf(*outputs[1]),
           .dbias = WriterOf(*outputs[2]),
           .workspace = PairsIn(*outputs[3]),
-          .dz = has_y || has_other ? outputs[4]->mutable_data() : nullptr});
+          .dz = has_y || has_other ? outputs[4]->mutable_data() : nullptr,
+          .given = SumsIn(args, layout, inputs)});
 }
 
 Status MakeGradient(GradientBuilder& builder) {
@@ -192,12 +237,13 @@ Status MakeGradient(GradientBuilder& builder) {
   std::vector<std::string> outputs = {
       builder.InputGradient(0), builder.InputGradient(1),
       builder.InputGradient(2), builder.Temporary("workspace")};
-  const bool has_residual = builder.args().num_inputs() > kResidualPort;
+  const bool has_residual = HasResidual(builder.args());
   if (has_residual) {
     inputs.push_back(builder.output(0));
     outputs.push_back(builder.InputGradient(kResidualPort));
   }
   builder.Emit("FusedNormGradient", inputs, outputs)
+      .Remove("has_sums")
       .SetInt("has_residual", has_residual ? 1 : 0);
   return OkStatus();
 }
@@ -206,6 +252,10 @@ Status MakeGradient(GradientBuilder& builder) {
 
 Status RegisterFusedNorm(Registry& registry) {
   const Port workspace = {"workspace", "Scratch memory, in float64."};
+  const Port sums = {"sums",
+                     "With `has_sums`, the last input: the statistics of the "
+                     "`FusedConv` that made X. They save a pass over it.",
+                     true};
   const Schema forward = {
       .type = "FusedNorm",
       .doc =
@@ -218,7 +268,8 @@ Status RegisterFusedNorm(Registry& registry) {
                   "One value for each channel, of X's type. For a 16-bit X it "
                   "may be float32."},
                  {"bias", "Of scale's type and shape."},
-                 {"residual", "Of X's type and shape.", true}},
+                 {"residual", "Of X's type and shape.", true},
+                 sums},
       .outputs = {{"Y", "Of X's type and shape."},
                   {"statistics",
                    "[N, C, 4], or [1, C, 4] for a batch norm: the mean, the "
@@ -237,20 +288,20 @@ Status RegisterFusedNorm(Registry& registry) {
                {"activation_alpha", ArgType::kFloat,
                 "The slope of `leaky_relu` below zero. After a residual it may "
                 "not be negative.",
-                kUsualAlpha}},
-      .check =
-          [](const Arguments& args) {
-            return CheckArguments(args, args.num_inputs() > kResidualPort);
-          },
+                kUsualAlpha},
+               {"has_sums", ArgType::kInt,
+                "Whether a convolution has found the sums.", 0}},
+      .check = CheckForward<kResidualPort + 1>,
       .infer = Infer,
-      .gradient = MakeGradient};
+      .gradient = MakeGradient,
+      .traits = Always({.acts_as = ActsAs::kFusedNorm})};
   const Schema statistics = {
       .type = "FusedNormStatistics",
       .doc = "`FusedNorm` without Y, for a host that applies the norm itself.",
-      .inputs = {forward.inputs.begin(), forward.inputs.end() - 1},
+      .inputs = {forward.inputs[0], forward.inputs[1], forward.inputs[2], sums},
       .outputs = {forward.outputs.begin() + 1, forward.outputs.end()},
       .args = forward.args,
-      .check = forward.check,
+      .check = CheckForward<kResidualPort>,
       .infer = InferStatistics};
   Schema gradient = {
       .type = "FusedNormGradient",
@@ -260,19 +311,23 @@ Status RegisterFusedNorm(Registry& registry) {
                  {"statistics", "The forward output."},
                  {"dY", "The gradient of Y."},
                  {"Y_or_dY2",
-                  "Y with `has_residual`, and else a second term of dY.", true},
+                  "Y with `has_residual`. With `has_sums`, the statistics of "
+                  "the `FusedConvGradient` that made dY and correlated it with "
+                  "X. Otherwise a second term of dY.",
+                  true},
                  {"dY2", "With `has_residual`, a second term of dY.", true}},
       .outputs = {{"dX", "The gradient of X."},
                   {"dScale", "The gradient of scale."},
                   {"dBias", "The gradient of bias."},
                   workspace,
                   {"dZ",
-                   "With more than four inputs: the gradient of the "
+                   "With Y or a second term: the gradient of the "
                    "activation's argument, and so of the residual.",
                    true}},
       .args = forward.args,
       .check = CheckGradient,
-      .infer = InferGradient};
+      .infer = InferGradient,
+      .traits = Always({.acts_as = ActsAs::kFusedNormGradient})};
   gradient.args.push_back(
       {"has_residual", ArgType::kInt, "Whether `FusedNorm` had one.", 0});
   PF_RETURN_IF_ERROR(

@@ -104,13 +104,15 @@ struct GradientTotalsBody {
     const int64_t planes = is_group ? layout.members : layout.shape.samples;
     double sum = 0;
     double moment = 0;
-    for (int64_t i = team.first(); i < planes * parts.value();
+    for (int64_t i = team.first(); i < planes * sums.parts.value();
          i += team.step()) {
       int64_t nth = i;
-      const int64_t part = parts.Peel(nth);
+      const int64_t part = sums.parts.Peel(nth);
       const int64_t plane = first + nth * (is_group ? 1 : channels);
-      const SumPair pair = pairs[plane * parts.value() + part];
+      SumPair pair = sums.At(plane, part);
       const PlaneStatistics<Real> facts = statistics[plane];
+      // A convolution does not know the mean.
+      if (sums.given != nullptr) pair.second -= facts.mean * pair.first;
       sum += pair.first * (is_group ? facts.gain : 1);
       moment +=
           pair.second *
@@ -134,8 +136,7 @@ struct GradientTotalsBody {
 
   NormLayout layout;
   int64_t groups;
-  WideDivisor parts;
-  const SumPair* pairs;
+  PartSums<Real> sums;
   const PlaneStatistics<Real>* statistics;
   SumPair* corrections;
   FloatWriter dscale;
@@ -221,15 +222,15 @@ struct FusedNormGradientJob {
         static_cast<const Stored*>(other_dy),
         static_cast<const Stored*>(y),
         static_cast<Stored*>(dz)};
-    PF_ASSIGN_OR_RETURN(const int64_t parts,
-                        Sweep(backend, layout.shape, sums, workspace));
+    PF_ASSIGN_OR_RETURN(
+        const PartSums<Real> found,
+        FindSums<Real>(backend, layout.shape, sums, given, workspace));
     SumPair* corrections = workspace + layout.PartPairs();
     PF_RETURN_IF_ERROR(backend.ForEachByTeam(
         {layout.groups() + layout.shape.channels,
-         std::max(layout.members, layout.shape.samples) * parts},
-        GradientTotalsBody<Real>{layout, layout.groups(), WideDivisor(parts),
-                                 workspace, planes, corrections, dscale,
-                                 dbias}));
+         std::max(layout.members, layout.shape.samples) * found.parts.value()},
+        GradientTotalsBody<Real>{layout, layout.groups(), found, planes,
+                                 corrections, dscale, dbias}));
     const InputGradientPass<Form> last = {
         planes,
         corrections,
@@ -253,6 +254,7 @@ struct FusedNormGradientJob {
   FloatWriter dbias;
   SumPair* workspace;
   void* dz;  // With either of the optional ones.
+  GivenSums given;
 };
 
 }  // namespace portafilter

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "operators/common/indexing.h"
 #include "operators/fused_norm/sweep.h"
 
 namespace portafilter {
@@ -47,17 +48,38 @@ PF_HOST_DEVICE Real Normalized(Real x, Real gain, Real shift) {
   return std::fma(x, gain, shift);
 }
 
-// Adds up pairs[0, count), and gives every member of the team the total.
-template <typename Team>
-PF_HOST_DEVICE SumPair AddUp(const SumPair* pairs, int64_t count,
-                             const Team& team) {
-  SumPair total = {};
-  for (int64_t i = team.first(); i < count; i += team.step()) {
-    total.first += pairs[i].first;
-    total.second += pairs[i].second;
+// Each plane's sums, in parts. A sweep has left them, or a convolution.
+template <typename Real>
+struct PartSums {
+  PF_HOST_DEVICE SumPair At(int64_t plane, int64_t part) const {
+    if (given == nullptr) return swept[plane * parts.value() + part];
+    const Real* const pair = given + 2 * (part * planes + plane);
+    return {pair[0], pair[1]};
   }
-  return {team.Combine(total.first, Plus()),
-          team.Combine(total.second, Plus())};
+
+  WideDivisor parts;
+  const SumPair* swept;  // [planes, parts]
+  const Real* given;     // [parts, planes, 2]
+  int64_t planes;
+};
+
+// The statistics of a convolution, which take the place of the first sweep.
+struct GivenSums {
+  const void* values = nullptr;
+  int64_t parts = 0;
+};
+
+// Runs the pass unless its sums are given.
+template <typename Real, typename Backend, typename Pass>
+StatusOr<PartSums<Real>> FindSums(const Backend& backend,
+                                  const SweepShape& shape, const Pass& pass,
+                                  const GivenSums& given, SumPair* workspace) {
+  int64_t parts = given.parts;
+  if (given.values == nullptr) {
+    PF_ASSIGN_OR_RETURN(parts, Sweep(backend, shape, pass, workspace));
+  }
+  return PartSums<Real>{WideDivisor(parts), workspace,
+                        static_cast<const Real*>(given.values), shape.planes()};
 }
 
 }  // namespace portafilter

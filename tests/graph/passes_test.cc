@@ -498,5 +498,52 @@ TEST(TrainingNormsTest, TakeOverTheSumAndTheActivation) {
   EXPECT_EQ(fused(norm("X", "Y"), 4), "SpatialBN");
 }
 
+TEST(NormSumsTest, MoveToTheConvolutionsBesideTheNorm) {
+  const auto moved = [](const std::string& filter,
+                        const std::string& activation,
+                        const std::string& between, const std::string& gradient,
+                        const std::string& input = "N") {
+    const std::string layer =
+        filter == "P" ? "order=NHWC kernel=1" : "order=NHWC kernel=3 pad=1";
+    const std::string norm = "epsilon=0.1 activation=" + activation;
+    const Shape image = {2, 5, 3, 8};
+    return Optimized({Op("Conv", "X,P", "T", "order=NHWC kernel=1") +
+                          Op("FusedNorm", "T,scale,shift", "N,S,W", norm) +
+                          Op("ConvGradient", StrCat(input, ",", filter, ",Z"),
+                             "dF,dN", layer + " no_bias=1") +
+                          between +
+                          Op("FusedNormGradient", "T,scale,S," + gradient,
+                             "Y,dS,dB,W2", norm) +
+                          "external_output: 'Y' external_output: 'dF'",
+                      {{"X", image},
+                       {"Z", image},
+                       {"P", {8, 1, 1, 8}},
+                       {"Q", {8, 3, 3, 8}},
+                       {"scale", {8}},
+                       {"shift", {8}}},
+                      DataType::kFloat16},
+                     {.only_to_run = true}, {"X", "Z"}, 4e-3);
+  };
+  const std::string both =
+      "FusedConv FusedNorm FusedConvGradient FusedNormGradient";
+  const std::string forward = "FusedConv FusedNorm ConvGradient ";
+  const std::string sum = Op("Sum", "dN,X", "total");
+  for (const char* activation : {"identity", "relu", "relu6", "leaky_relu"}) {
+    EXPECT_EQ(moved("P", activation, "", "dN"), both);
+    EXPECT_EQ(moved("Q", activation, sum, "total"), both);
+  }
+  // It would not pay, no slope follows from the result, and X is another.
+  EXPECT_EQ(moved("Q", "relu", "", "dN"), forward + "FusedNormGradient");
+  EXPECT_EQ(moved("P", "silu", "", "dN"), forward + "FusedNormGradient");
+  EXPECT_EQ(moved("P", "relu", "", "dN", "X"), forward + "FusedNormGradient");
+  // The other term comes too late, or dX has another reader.
+  EXPECT_EQ(
+      moved("P", "relu",
+            Op("Tanh", "X", "late") + Op("Sum", "dN,late", "total"), "total"),
+      forward + "Tanh Sum FusedNormGradient");
+  EXPECT_EQ(moved("P", "relu", Op("Sum", "dN,dN", "total"), "total"),
+            forward + "Sum FusedNormGradient");
+}
+
 }  // namespace
 }  // namespace portafilter

@@ -323,6 +323,20 @@ ConvProblem RandomProblem(Random& random) {
   return problem;
 }
 
+void RandomizeGradientSteps(Random& random, ConvProblem& problem) {
+  problem.after = {};
+  problem.statistics = true;
+  ConvStep* step = problem.after.data();
+  if (random.OneIn(2)) *step++ = {ConvStep::kAdd};
+  if (!random.OneIn(4)) {
+    *step++ = {ConvStep::kSlope,
+               random.Pick<Activation>({Activation::kRelu,
+                                        Activation::kRelu6,
+                                        {Activation::kLeakyRelu, 0.25F}})};
+  }
+  *step = {ConvStep::kCorrelate};
+}
+
 void RandomizeFusions(Random& random, int channel_step, ConvProblem& problem) {
   using enum ConvStep::Kind;
   problem.before = RandomSteps(
@@ -330,6 +344,7 @@ void RandomizeFusions(Random& random, int channel_step, ConvProblem& problem) {
   problem.after = RandomSteps(random, {kScale, kShift, kSampleScale,
                                        kSampleShift, kSnake, kAdd, kActivate});
   problem.statistics = random.OneIn(3);
+  if (random.OneIn(6)) RandomizeGradientSteps(random, problem);
   problem.joined = {};
   const InputPart whole = problem.input_parts()[0];
   const bool by_frames = whole.frames > 1 && random.OneIn(2);
@@ -354,6 +369,8 @@ ConvProblem RandomOpenProblem(Random& random) {
   while (problem.is_plain()) {
     if (problem.has_data_pass() && problem.pass_count() == 1) {
       RandomizeFusions(random, /*channel_step=*/1, problem);
+    } else if (problem.has_data_pass() && random.OneIn(2)) {
+      RandomizeGradientSteps(random, problem);
     }
     for (const ConvTensor tensor : problem.tensors()) {
       if (tensor == ConvTensor::kStatistics) continue;

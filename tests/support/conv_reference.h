@@ -57,6 +57,9 @@ ConvProblem RandomProblem(Random& random);
 // are multiples of `channel_step`.
 void RandomizeFusions(Random& random, int channel_step, ConvProblem& problem);
 
+// Gives one the steps and statistics of a gradient on its way to a norm.
+void RandomizeGradientSteps(Random& random, ConvProblem& problem);
+
 // RandomProblem with steps, statistics, or other types and strides.
 ConvProblem RandomOpenProblem(Random& random);
 

@@ -47,8 +47,9 @@ Status Visit(const Registry& registry, const OperatorDef& op, Blobs& blobs,
   for (int i = 0; i < op.output_size(); ++i) blobs[op.output(i)] = outputs[i];
 
   if (const std::optional<ConvKind> kind = KindOf(*schema)) {
-    PF_ASSIGN_OR_RETURN(const ConvSettings settings,
-                        ParseConvSettings(args, *kind));
+    PF_ASSIGN_OR_RETURN(
+        const ConvSettings settings,
+        ParseConvSettings(args, *kind, IsFused(*schema) ? 1 : 0));
     InferredConv conv;
     if (IsFused(*schema)) {
       PF_ASSIGN_OR_RETURN(conv.problem, FusedConvProblem(args, *kind, inputs));

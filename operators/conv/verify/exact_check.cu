@@ -90,7 +90,8 @@ class ExactCheck::Round {
 
   Status Queue(ConvTensor result) const {
     if (result == kStatistics) return QueueStatistics();
-    if (HasSteps(problem_.before) || HasSteps(problem_.after)) {
+    if (result == kOut &&
+        (HasSteps(problem_.before) || HasSteps(problem_.after))) {
       return QueueSteppedOutput();
     }
     return DispatchFloat(View(result).type(), [&]<typename T>(T) {
@@ -114,7 +115,8 @@ class ExactCheck::Round {
   Status QueueStatistics() const {
     const TensorView statistics = View(kStatistics);
     if (filter_is_nan_) return OkStatus();
-    const exact::SumOutput sum = {View(kOut), tables_.output_sums};
+    const exact::SumOutput sum = {View(kOut), View(problem_.correlated()),
+                                  tables_.output_sums};
     PF_RETURN_IF_ERROR(ForEach(sum.count(), sum));
     return ForEach(statistics.size(),
                    exact::CompareStatistics{
@@ -130,7 +132,7 @@ class ExactCheck::Round {
   Status QueueSteppedOutput() const {
     const exact::SteppedReference reference(
         tables_.reference, policy_, OutputTolerance(), tables_.stepped_terms,
-        tables_.log_sums);
+        tables_.log_sums, View(TensorOf(problem_.writes)));
     PF_RETURN_IF_ERROR(ForEach(exact::SteppedReference::TableSize(problem_),
                                exact::FillSteppedTable{reference}));
     if (!IsPointwise(problem_.activation)) {

@@ -14,6 +14,12 @@
 
 namespace portafilter::exact {
 
+// Over one channel of one sample of the output, and of what it is correlated
+// with.
+struct PlaneSums {
+  double values, products, squares, other_squares;
+};
+
 // In one block of memory, which starts as zeros.
 struct Tables {
   Tables(const ConvProblem& problem, void* memory)
@@ -36,7 +42,7 @@ struct Tables {
     const bool has_steps = HasSteps(problem.before) || HasSteps(problem.after);
     take(stepped_terms, has_steps ? SteppedReference::TableSize(problem) : 0);
     take(output_sums, problem.statistics
-                          ? problem.ViewOf(ConvTensor::kStatistics).size()
+                          ? problem.ViewOf(ConvTensor::kStatistics).size() / 2
                           : 0);
     bias_type = problem.ViewOf(ConvTensor::kBias).type();
     residual_type = problem.ViewOf(ConvTensor::kResidual).type();
@@ -46,7 +52,7 @@ struct Tables {
   Mismatch* mismatch;
   Bounded* log_sums;  // Of a softmax, by position.
   SteppedReference::Terms* stepped_terms;
-  double* output_sums;  // As the statistics.
+  PlaneSums* output_sums;
   DataType bias_type, residual_type;
   size_t bytes = 0;
 };
@@ -220,33 +226,39 @@ struct SumOutput {
     const Layout runs = {layout.order, layout.channels,
                          CeilDiv(layout.positions, kRun)};
     const auto [sample, channel, run] = runs.Locate(thread);
-    double sum = 0;
-    double squares = 0;
+    PlaneSums own = {};
     for (int64_t at = run; at < layout.positions; at += runs.positions) {
-      const auto value = out.Get<double>(layout.Index(sample, channel, at));
-      sum += value;
-      squares += value * value;
+      const int64_t index = layout.Index(sample, channel, at);
+      const auto value = out.Get<double>(index);
+      const auto other = correlated.Get<double>(index);
+      own.values += value;
+      own.products += value * other;
+      own.squares += value * value;
+      own.other_squares += other * other;
     }
-    double* const pair = sums + 2 * (sample * layout.channels + channel);
-    atomicAdd(pair, sum);
-    atomicAdd(pair + 1, squares);
+    PlaneSums& plane = sums[sample * layout.channels + channel];
+    atomicAdd(&plane.values, own.values);
+    atomicAdd(&plane.products, own.products);
+    atomicAdd(&plane.squares, own.squares);
+    atomicAdd(&plane.other_squares, own.other_squares);
   }
 
-  TensorView out;
-  double* sums;
+  TensorView out, correlated;
+  PlaneSums* sums;
 };
 
 struct CompareStatistics {
   __device__ void operator()(int64_t index) const {
-    const double squares = right.sums[index | 1];
-    // The second is at least the sum of the magnitudes.
-    const double size = index % 2 == 1
-                            ? squares
-                            : std::sqrt(squares * right.out.layout().positions);
+    const PlaneSums& plane = right.sums[index / 2];
+    const bool is_first = index % 2 == 0;
+    const double expected = is_first ? plane.values : plane.products;
+    // At least the sum of the terms' magnitudes.
+    const double size =
+        std::sqrt(plane.squares * (is_first ? right.out.layout().positions
+                                            : plane.other_squares));
     const auto actual = statistics.Get<double>(index);
-    if (!(std::abs(actual - right.sums[index]) <= roundoff * size)) {
-      mismatch->Report(ConvTensor::kStatistics, index, actual,
-                       right.sums[index]);
+    if (!(std::abs(actual - expected) <= roundoff * size)) {
+      mismatch->Report(ConvTensor::kStatistics, index, actual, expected);
     }
   }
 

@@ -42,14 +42,17 @@ class SteppedReference {
            ExactData::kFactors * problem.layout(problem.writes).channels;
   }
 
-  // `log_sums` has room for each position of a softmax.
+  // `log_sums` has room for each position of a softmax. Only a slope reads
+  // `layer_input`.
   SteppedReference(const ExactReference& reference, const ConvPolicy& policy,
-                   double sum_tolerance, Terms* table, Bounded* log_sums)
+                   double sum_tolerance, Terms* table, Bounded* log_sums,
+                   const TensorView& layer_input)
       : reference_(reference),
         sample_kinds_(SampleKinds(reference.problem)),
         sum_tolerance_(sum_tolerance),
         table_(table),
-        log_sums_(log_sums) {
+        log_sums_(log_sums),
+        layer_input_(layer_input) {
     const ConvProblem& problem = reference.problem;
     const DataType type = problem.CommonType();
     roundoff_ = RoundoffOf(type);
@@ -119,7 +122,7 @@ class SteppedReference {
   __device__ bool Output(int64_t index, Bounded& out) const {
     const ConvProblem& problem = reference_.problem;
     const auto [sample, channel, position] = layout().Locate(index);
-    const bool has_terms = Argument(index, out);
+    bool has_terms = Argument(index, out);
     if (IsPointwise(problem.activation)) {
       out = Rounded(
           {Activate(problem.activation, out.value), steepest_ * out.error});
@@ -134,7 +137,17 @@ class SteppedReference {
 #pragma unroll
     for (int i = 0; i < kMostSteps; ++i) {
       const ConvStep& step = problem.after[i];
-      if (step.kind == ConvStep::kNone) break;
+      if (step.kind == ConvStep::kNone || step.kind == ConvStep::kCorrelate) {
+        break;
+      }
+      if (step.kind == ConvStep::kSlope) {
+        const auto result = layer_input_.Get<double>(index);
+        out = Rounded({TimesSlope(step.activation, result, out.value),
+                       TimesSlope(step.activation, result, out.error)});
+        // A slope of zero clears even a NaN.
+        has_terms = has_terms && TimesSlope(step.activation, result, 1.0) != 0;
+        continue;
+      }
       double operands = 1;  // Their product.
       const double value =
           step.Apply(out.value, layout(), {sample, channel, position},
@@ -206,6 +219,7 @@ class SteppedReference {
   std::array<float, kMostSteps> steepest_after_;
   Terms* table_;
   Bounded* log_sums_;
+  TensorView layer_input_;
 };
 
 struct FillSteppedTable {

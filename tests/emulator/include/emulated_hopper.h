@@ -152,9 +152,9 @@ void EmulateProduct(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
   });
 }
 
-template <typename T, int kSums>
+template <typename T, bool kTransposedB, int kSums>
 void WarpgroupMma(float (&d)[kSums], const uint32_t (&a)[4], uint64_t b) {
-  EmulateProduct<T, false>(d, a, b);
+  EmulateProduct<T, kTransposedB>(d, a, b);
 }
 
 template <typename T, bool kTransposedA, bool kTransposedB, int kSums>
@@ -198,6 +198,13 @@ void StoreMatrices(uint32_t row, const uint32_t (&matrices)[kCount]) {
               .matrices[i / emulator::kLanes];
     }
   });
+}
+
+inline void StoreTransposedMatrices(uint32_t row,
+                                    const uint32_t (&matrices)[4]) {
+  uint32_t transposed[4];
+  for (int i = 0; i < 4; ++i) transposed[i] = TransposeMatrix(matrices[i]);
+  StoreMatrices(row, transposed);
 }
 
 inline uint32_t RoundToEvenTf32(float value) {

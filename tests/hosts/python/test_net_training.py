@@ -123,7 +123,8 @@ def test_an_example_puts_both_directions_in_the_nets_precision(
     lines = [line for line in problems() if "wgrad" in line and "f3x3" in line]
     forms = {" ".join(line.split()[1:3]) for line in lines}
     assert forms == {"bf16 nhwc" if precision else "f32 nhwc"}
-    assert ("FusedNormGradient" in str(gradient.profile(batch(0)))) == bool(precision)
+    profile = str(gradient.profile(batch(0)))
+    assert all((op in profile) == bool(precision) for op in ("FusedNormG", "FusedConv"))
 
     trainer = net.training("loss", Sgd(0.1, 0.9), example=smaller)
     losses = [trainer.run(batch(0))["loss"] for _ in range(10)]

@@ -24,19 +24,21 @@ def fresh(monkeypatch):
 @pytest.fixture
 def graphs(monkeypatch):
     """The forward and backward graphs. They then run eagerly, which starts far sooner."""
-    from torch._inductor import compile_fx
+    from torch._inductor import compile_fx, config
 
     seen = []
 
     def run_eagerly(module, inputs, **settings):
+        if config.post_grad_custom_pre_pass:
+            config.post_grad_custom_pre_pass(module.graph)
+            module.recompile()
         seen.append(module)
         return torch._functorch.aot_autograd.make_boxed_func(module)
 
-    monkeypatch.setitem(
-        vars(compile_fx),
-        "compile_fx",
-        lambda *given, real=compile_fx.compile_fx: real(*given, run_eagerly),
-    )
+    def compile_eagerly(*given, real=compile_fx.compile_fx, **settings):
+        return real(*given, **{"inner_compile": run_eagerly, **settings})
+
+    monkeypatch.setitem(vars(compile_fx), "compile_fx", compile_eagerly)
     return seen
 
 
@@ -48,6 +50,10 @@ def fused(graphs):
     """For each norm, its activation and whether it has a residual."""
     found = calls(graphs, "portafilter.norm.")
     return [(node.args[6], node.args[3] is not None) for node in found]
+
+
+def gradient_steps(graphs):
+    return [n.args[13] for n in calls(graphs, "portafilter.convolution_backward_sums")]
 
 
 class Residual(nn.Module):
@@ -115,14 +121,58 @@ def test_what_is_fused(device, graphs):
     assert not model[0].bias.grad.any()
     block = [("silu", False), ("relu", True)]
     assert fused(graphs) == [("relu", False), *block, *block]
-    backward = calls(graphs, "portafilter.norm_backward")
+    assert len(calls(graphs, "portafilter.convolution_sums")) == 5
     # Each block's input has two gradients.
-    assert sum(node.args[5] is not None for node in backward) == 2
+    assert gradient_steps(graphs) == ["add+slope_relu+correlate"] * 2
     assert not calls(graphs, "aten.convolution")
     # Neither is an image turned over between the layers, nor a zero summed.
     copies = [n.meta["val"].shape for n in calls(graphs, "aten.clone")]
     assert sum(shape.count(8) >= 3 or shape[1:3] == (8, 8) for shape in copies) <= 3
-    assert not any(node.args[-1] for node in calls(graphs, "portafilter.convolution_b"))
+    plain = calls(graphs, "portafilter.convolution_backward.")
+    assert plain and not any(node.args[-1] for node in plain)
+    with_sums = calls(graphs, "portafilter.convolution_backward_sums")
+    assert not any(node.args[11] for node in with_sums)
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, norm, activation, last):
+        super().__init__()
+        self.body = nn.Sequential(
+            *(nn.Conv2d(8, 16, 1, bias=False), norm(16), activation()),
+            *(nn.Conv2d(16, 16, 3, padding=1), norm(16), activation()),
+            *(nn.Conv2d(16, 8, 1, bias=False), norm(8)),
+        )
+        self.last = last()
+
+    def forward(self, x):
+        return self.last(self.body(x) + x)
+
+
+@pytest.mark.parametrize(
+    "norm, activation, last, steps",
+    [
+        (nn.BatchNorm2d, nn.ReLU, nn.ReLU, ["slope_relu+", "add+slope_relu+"]),
+        (nn.BatchNorm2d, nn.ReLU6, nn.Identity, ["slope_relu6+", "add+"]),
+        (nn.BatchNorm2d, nn.SiLU, nn.Identity, ["add+"]),
+        (
+            lambda channels: nn.GroupNorm(2, channels),
+            nn.ReLU,
+            lambda: nn.LeakyReLU(0.25),
+            ["add+slope_leaky_relu:0.25+"],
+        ),
+    ],
+)
+def test_the_convolutions_find_the_norms_sums(
+    device, graphs, norm, activation, last, steps
+):
+    blocks = [Bottleneck(norm, activation, last) for _ in range(3)]
+    blocks[1].body[0].requires_grad_(False)
+    model = nn.Sequential(nn.Conv2d(4, 8, 1), *blocks, nn.ConvTranspose2d(8, 8, 1))
+    check(model, image(device))
+    assert len(calls(graphs, "portafilter.convolution_sums")) == 9
+    # The first block's input comes from no norm.
+    wanted = [f"{first}correlate" for first in (steps * 3)[:-1]]
+    assert gradient_steps(graphs) == wanted
 
 
 @pytest.mark.parametrize(

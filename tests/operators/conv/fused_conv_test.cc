@@ -1,5 +1,7 @@
 #include <cmath>
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "tests/support/devices.h"
 #include "tests/support/status_matchers.h"
@@ -49,6 +51,100 @@ Values SmallIntegers(Random& random, const Shape& shape) {
   Values values(NumElements(shape));
   for (double& value : values) value = random.Between(-2, 2);
   return values;
+}
+
+// Before the steps, dX is 2, 4, 6, 8.
+TEST_P(FusedConvTest, AGradientsStepsByHand) {
+  for (const auto& [steps, dz, sums] :
+       std::vector<std::tuple<std::string, Values, Values>>{
+           {"", {3, 5, 7, 9}, {24, 70}},
+           {"slope_relu+", {0, 0, 7, 9}, {16, 57}},
+           {"slope_relu6+", {0, 0, 7, 0}, {7, 21}},
+           {"slope_leaky_relu:0.5+", {1.5, 2.5, 7, 9}, {20, 63.5}}}) {
+    for (const DataType type : kFloatTypes) {
+      TestNet net(device());
+      net.Feed("X", {1, 1, 4}, {-1, 0, 5, 6}, type);
+      net.Feed("W", {1, 1, 1}, {2}, type);
+      net.Feed("G", {1, 1, 4}, {1, 2, 3, 4}, type);
+      net.Feed("ones", {1, 1, 4}, {1, 1, 1, 1}, type);
+      ASSERT_OK(net.Run(Op("FusedConvGradient", "X,W,G,ones,G", "dW,db,dZ,S",
+                           "kernels=[1] after=add+" + steps + "correlate")));
+      EXPECT_EQ(net.Fetch("dW"), Values{38});
+      EXPECT_EQ(net.Fetch("db"), Values{10});
+      EXPECT_EQ(net.Fetch("dZ"), dz) << steps;
+      EXPECT_EQ(net.Fetch("S"), sums) << steps;
+    }
+  }
+}
+
+// X has zeros and sixes, which the plans' own check lacks.
+TEST_P(FusedConvTest, AGradientsStepsAreExactOverManyTiles) {
+  constexpr int64_t kChannels = 136;
+  const Shape image = {3, 23, 21, kChannels};
+  for (const int64_t side : {1, 3}) {
+    for (const std::string solver :
+         {"", "general", "halo", "patch_gradients"}) {
+      if (solver == "patch_gradients" && side > 1) continue;
+      Random random(1);
+      TestNet net(device());
+      const auto feed = [&](const char* blob, const Shape& shape, int factor) {
+        Values values = SmallIntegers(random, shape);
+        for (double& value : values) value *= factor;
+        net.Feed(blob, shape, values, DataType::kFloat16);
+        return values;
+      };
+      const Values x = feed("X", image, 3);
+      const Values other = feed("other", image, 1);
+      const Values t = feed("T", image, 1);
+      feed("W", {24, side, side, kChannels}, 1);
+      feed("dY", {3, 23, 21, 24}, 1);
+      const std::string layer =
+          StrCat("order=NHWC no_bias=1 kernel=", side, " pad=", side / 2);
+      ASSERT_OK(net.Run(Op("ConvGradient", "X,W,dY", "plain_dW,dX", layer)));
+      const Status status = net.Run(Op(
+          "FusedConvGradient", "X,W,dY,other,T",
+          solver == "halo" ? "dZ,S" : "dW,dZ,S",
+          StrCat(layer, " after=add+slope_relu6+correlate batch_statistics=",
+                 side == 1 ? 1 : 0, solver.empty() ? "" : " solver=" + solver,
+                 solver == "halo" ? " no_gradient_to_filter=1" : "")));
+      if (status.message().find("9.0") != std::string::npos) continue;
+      ASSERT_OK(status);
+      Values dz = net.Fetch("dX");
+      const int64_t samples = side == 1 ? 1 : image[0];
+      Values sums(2 * samples * kChannels);
+      for (size_t i = 0; i < dz.size(); ++i) {
+        dz[i] = x[i] > 0 && x[i] < 6 ? dz[i] + other[i] : 0;
+        const size_t plane =
+            i / (dz.size() / samples) * kChannels + i % kChannels;
+        sums[2 * plane] += dz[i];
+        sums[2 * plane + 1] += dz[i] * t[i];
+      }
+      EXPECT_EQ(net.Fetch("dZ"), dz) << solver;
+      EXPECT_EQ(net.Fetch("S"), sums) << solver;
+      if (solver == "halo") continue;
+      EXPECT_EQ(net.Fetch("dW"), net.Fetch("plain_dW")) << solver;
+    }
+  }
+}
+
+TEST_P(FusedConvTest, BadGradientStepsAreNamed) {
+  TestNet net(device());
+  net.Feed("X", {2, 1, 1}, {1, 2});
+  net.Feed("W", {1, 1, 1}, {1});
+  const auto run = [&](const char* inputs, const char* outputs,
+                       const std::string& args) {
+    return net.Run(
+        Op("FusedConvGradient", inputs, outputs, "kernels=[1] " + args));
+  };
+  EXPECT_ERROR(run("X,W,X,X", "dW,db,S", ""), "end with dX");
+  EXPECT_ERROR(run("X,W,X,X", "dW,db,dX,S", "after=add"), "correlate");
+  EXPECT_ERROR(run("X,W,X,X", "dW,db,dX,S", "after=slope_silu+correlate"),
+               "slope_silu");
+  EXPECT_ERROR(run("X,W,X,W", "dW,db,dX,S", ""), "after0 is");
+  EXPECT_ERROR(run("X,W,X,X", "dW,db,dX,S", "batch_statistics=1"), "NHWC");
+  EXPECT_ERROR(net.Run(Op("FusedConv", "X,W", "Y",
+                          "kernels=[1] no_bias=1 after=slope_relu")),
+               "FusedConvGradient");
 }
 
 TEST_P(FusedConvTest, JoinedInputsAreAConcatenation) {

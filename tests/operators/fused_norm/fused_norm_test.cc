@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <string>
 #include <utility>
@@ -226,6 +227,48 @@ TEST_P(FusedNormTest, TheGradientMakerGivesTheResidualItsGradient) {
   EXPECT_EQ(net.Fetch("scale_grad"), expected.at("dScale"));
   EXPECT_EQ(net.Fetch("bias_grad"), expected.at("dBias"));
   EXPECT_TRUE(AllNear(net.Fetch("X_grad"), expected.at("dX"), 1e-4));
+}
+
+// The layers only pass their input on, or their gradient back.
+TEST_P(FusedNormTest, TakesItsSumsFromTheConvolutionsBesideIt) {
+  constexpr int64_t kChannels = 24;
+  Values identity(kChannels * kChannels);
+  for (int64_t c = 0; c < kChannels; ++c) identity[c * kChannels + c] = 1;
+  for (const auto& [group, of_batch] :
+       {std::pair(0, 1), {0, 0}, {3, 0}, {24, 0}}) {
+    const Case c = {{3, 150, kChannels}, group, "relu", true, true};
+    Random random(group);
+    Blobs in;
+    TestNet net(device());
+    for (const char* blob : {"X", "R", "dY", "dY2", "scale", "bias"}) {
+      const Shape shape = std::strlen(blob) > 3 ? Shape{kChannels} : c.shape;
+      in[blob] = random.Uniform(NumElements(shape), DataType::kFloat64);
+      // The sums of a gradient are not taken about the mean.
+      for (double& value : in[blob]) value += blob[0] == 'X' ? 3 : 0;
+      net.Feed(blob, shape, in[blob], DataType::kFloat64);
+    }
+    net.Feed("I", {kChannels, 1, kChannels}, identity, DataType::kFloat64);
+    const std::string layer =
+        StrCat("kernels=[1] order=NHWC no_bias=1 batch_statistics=", of_batch);
+    const std::string norm = StrCat("epsilon=0.0 has_sums=1 group=", group);
+    ASSERT_OK(net.Run(Op("FusedConv", "X,I", "T,sums", layer) +
+                      Op("FusedNorm", "T,scale,bias,R,sums", "Y,S,W",
+                         norm + " activation=relu") +
+                      Op("FusedConvGradient", "Y,I,dY,dY2,T", "dI,dZ,dsums",
+                         layer + " after=add+slope_relu+correlate") +
+                      Op("FusedNormGradient", "T,scale,S,dZ,dsums",
+                         "dX,dScale,dBias,W", norm)));
+    for (const auto& [blob, wanted] : Reference(c, in)) {
+      EXPECT_TRUE(AllNear(net.Fetch(blob), wanted, 1e-10)) << blob << group;
+    }
+    EXPECT_ERROR(net.Run(Op("FusedNorm", "T,scale,bias,S", "Y,S2,W", norm)),
+                 "sums is");
+    EXPECT_ERROR(net.Run(Op("FusedNorm", "T,scale,bias", "Y,S2,W", norm)),
+                 "has_sums");
+    EXPECT_ERROR(net.Run(Op("FusedNormGradient", "T,scale,S,dZ,dsums",
+                            "dX,dScale,dBias,W", norm + " activation=relu")),
+                 "through the activation");
+  }
 }
 
 TEST_P(FusedNormTest, UpdatesRunningStatisticsWithTheUnbiasedVariance) {

@@ -19,23 +19,24 @@ class Settings(NamedTuple):
 
 
 _SETTINGS = "int groups, float eps, str activation, float alpha"
+_WITH_SUMS = f"{_SETTINGS}, Tensor? sums=None"  # Those that a convolution has found.
 # The overload `bare` has no derivative.
-for _overload in "", ".bare":
+for _overload, _last in ("", _SETTINGS), (".bare", _WITH_SUMS):
     torch.library.define(
         f"portafilter::norm{_overload}",
-        f"(Tensor input, Tensor weight, Tensor bias, Tensor? residual, {_SETTINGS}) "
+        f"(Tensor input, Tensor weight, Tensor bias, Tensor? residual, {_last}) "
         "-> (Tensor, Tensor)",
         tags=[torch.Tag.pt2_compliant_tag],
     )
 torch.library.define(
     "portafilter::norm_statistics",
-    f"(Tensor input, Tensor weight, Tensor bias, {_SETTINGS}) -> Tensor",
+    f"(Tensor input, Tensor weight, Tensor bias, {_WITH_SUMS}) -> Tensor",
     tags=[torch.Tag.pt2_compliant_tag],
 )
 torch.library.define(
     "portafilter::norm_backward",
     "(Tensor input, Tensor weight, Tensor statistics, Tensor grad_output, "
-    f"Tensor? output, Tensor? further_grad, {_SETTINGS}) "
+    f"Tensor? output, Tensor? further_grad, {_WITH_SUMS}) "
     "-> (Tensor, Tensor, Tensor, Tensor)",
     tags=[torch.Tag.pt2_compliant_tag],
 )
@@ -45,8 +46,10 @@ norm_statistics = torch.ops.portafilter.norm_statistics.default
 norm_backward = torch.ops.portafilter.norm_backward.default
 
 
-def _fake_statistics(x: Tensor, weight: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-    samples = x.shape[0] if Settings(*rest).groups else 1
+def _fake_statistics(
+    x: Tensor, weight: Tensor, bias: Tensor, groups: int, *rest: Any
+) -> Tensor:
+    samples = x.shape[0] if groups else 1
     wide = torch.promote_types(x.dtype, torch.float32)
     return x.new_empty((samples, x.shape[1], 4), dtype=wide)
 

@@ -45,6 +45,22 @@ for _overload in "", ".bare":
         "-> (Tensor, Tensor, Tensor)",
         tags=[torch.Tag.pt2_compliant_tag],
     )
+# These two also give the sums of the norm beside them, and have no derivative.
+torch.library.define(
+    "portafilter::convolution_sums",
+    f"(Tensor input, Tensor weight, Tensor? bias, {_GEOMETRY}, bool of_batch) "
+    "-> (Tensor, Tensor)",
+    tags=[torch.Tag.pt2_compliant_tag],
+)
+torch.library.define(
+    "portafilter::convolution_backward_sums",
+    f"(Tensor input, Tensor weight, Tensor grad_output, {_GEOMETRY}, "
+    "bool wants_weight, bool wants_bias, bool of_batch, str steps, "
+    "Tensor? further_grad, Tensor norm_input) -> (Tensor, Tensor, Tensor, Tensor)",
+    tags=[torch.Tag.pt2_compliant_tag],
+)
+convolution_sums = torch.ops.portafilter.convolution_sums.default
+convolution_backward_sums = torch.ops.portafilter.convolution_backward_sums.default
 convolution = torch.ops.portafilter.convolution.default
 convolution_backward = torch.ops.portafilter.convolution_backward.default
 bare_convolution = torch.ops.portafilter.convolution.bare
@@ -121,6 +137,22 @@ def _fake_backward(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Any:
     )
 
 
+def _fake_sums(image: Tensor, of_batch: bool) -> Tensor:
+    shape = 1 if of_batch else image.shape[0], image.shape[1], 2
+    return image.new_empty(shape, dtype=torch.promote_types(image.dtype, torch.float32))
+
+
+def _fake_forward_with_sums(*arguments: Any) -> Any:
+    y = _fake_forward(*arguments)
+    return y, _fake_sums(y, of_batch=arguments[-1])
+
+
+def _fake_backward_with_sums(x: Tensor, *rest: Any) -> Any:
+    *first, wants_weight, wants_bias, of_batch, _steps, _further, _norm_input = rest
+    gradients = _fake_backward(x, *first, True, wants_weight, wants_bias)
+    return *gradients, _fake_sums(x, of_batch)
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.save_for_backward(*inputs[:2])
     ctx.geometry = inputs[3:]
@@ -169,6 +201,8 @@ def _fake_overrideable_backward(dy: Tensor, x: Tensor, w: Tensor, *rest: Any) ->
     return _fake_backward(x, w, dy, *geometry, last, *wanted)
 
 
+torch.library.register_fake(convolution_sums, _fake_forward_with_sums)
+torch.library.register_fake(convolution_backward_sums, _fake_backward_with_sums)
 torch.library.register_fake(bare_convolution, _fake_forward)
 torch.library.register_fake(bare_convolution_backward, _fake_backward)
 torch.library.register_fake(convolution, _fake_forward)

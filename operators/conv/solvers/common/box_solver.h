@@ -1,5 +1,5 @@
 // The base of the solvers that feed Hopper's tensor cores from its copy engine.
-// They take channels-last tensors in 16 bits.
+// They take 16-bit tensors, in one order.
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_BOX_SOLVER_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_COMMON_BOX_SOLVER_H_
 
@@ -18,9 +18,11 @@ namespace portafilter {
 template <typename Tiling>
 class BoxSolver : public ConvSolver {
  public:
-  BoxSolver(std::string_view name, Features features, size_t most_candidates)
+  BoxSolver(std::string_view name, Features features, size_t most_candidates,
+            Order order = Order::kNhwc)
       : ConvSolver(name, Role::kKernel, features),
-        most_candidates_(most_candidates) {}
+        most_candidates_(most_candidates),
+        order_(order) {}
 
   std::optional<Work> WorkOf(const ConvRequest& request,
                              const std::string& /*config*/) const final {
@@ -66,11 +68,14 @@ class BoxSolver : public ConvSolver {
     if (request.gpu.compute_capability != 90 || !request.policy.tensor_cores) {
       return Unsupported("it needs the tensor cores of compute capability 9.0");
     }
-    if (problem.order != Order::kNhwc || SizeOf(problem.type) != 2) {
-      return Unsupported("it takes only NHWC in 16 bits");
+    if (problem.order != order_ || SizeOf(problem.type) != 2) {
+      return Unsupported("it takes only ",
+                         order_ == Order::kNhwc ? "NHWC" : "NCHW",
+                         " in 16 bits");
     }
     if (problem.geometry.empty()) return Unsupported("a tensor is empty");
     PF_RETURN_IF_ERROR(CheckLayer(problem));
+    PF_RETURN_IF_ERROR(request.policy.CheckWorkspace(LeastWorkspace(problem)));
     return kIsBuilt ? OkStatus()
                     : Unsupported(
                           "this build lacks its kernels; add 90 to "
@@ -79,6 +84,10 @@ class BoxSolver : public ConvSolver {
 
   // The rest of CheckClass.
   virtual Status CheckLayer(const ConvProblem& problem) const = 0;
+  // The rule would otherwise count on a plan that then does not fit.
+  virtual size_t LeastWorkspace(const ConvProblem& /*problem*/) const {
+    return 0;
+  }
   // The quickest first.
   virtual std::vector<Tiling> Rank(const ConvRequest& request) const = 0;
   virtual std::string RowOfRates(const ConvProblem& /*problem*/) const {
@@ -86,23 +95,30 @@ class BoxSolver : public ConvSolver {
   }
 
   size_t most_candidates_;
+  Order order_;
 };
 
-// What the copy engine and the kernels' 32-bit indexes ask of both images.
-inline Status CheckBoxes(const ConvProblem& problem) {
+// What the kernels' 32-bit indexes ask of a layer.
+inline Status CheckBoxIndexes(const ConvGeometry& g) {
   constexpr int64_t kMost = int64_t{1} << 28;
+  int64_t largest = std::max(
+      g.w_size(), g.batch * std::max(g.x_positions(), g.y_positions()));
+  for (const ConvAxis& axis : g.axes) {
+    largest = std::max(
+        {largest, axis.pad, -axis.pad, axis.reach(), axis.out * axis.stride});
+  }
+  return largest > kMost ? Unsupported("it has over 2^28 positions or weights")
+                         : OkStatus();
+}
+
+// That, and what the copy engine asks of two channels-last images.
+inline Status CheckBoxes(const ConvProblem& problem) {
   const ConvGeometry& g = problem.geometry;
   if ((g.channels | g.filters) * SizeOf(problem.type) % kMaxAlignment != 0 ||
       problem.alignment != kMaxAlignment) {
     return Unsupported("the channels are not whole, aligned vectors");
   }
-  int64_t largest = std::max(
-      g.w_size(), g.batch * std::max(g.x_positions(), g.y_positions()));
-  for (const ConvAxis& axis : g.axes) {
-    largest = std::max({largest, axis.pad, -axis.pad, axis.reach()});
-  }
-  return largest > kMost ? Unsupported("it has over 2^28 positions or weights")
-                         : OkStatus();
+  return CheckBoxIndexes(g);
 }
 
 }  // namespace portafilter

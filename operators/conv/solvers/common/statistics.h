@@ -11,8 +11,8 @@
 
 namespace portafilter {
 
-// Floats in a workspace: by sample, row and channel, a sum and a sum of
-// squares. A kernel writes each of them once.
+// Floats in a workspace: by sample, row and channel, the two sums of
+// ConvProblem::statistics. A kernel writes each of them once.
 class PartialStatistics {
  public:
   // There are none unless the problem has statistics.

@@ -73,14 +73,16 @@ class VectorSteps {
   static VectorSteps Before(const ConvProblem& problem,
                             const ConvBuffers& buffers) {
     VectorSteps list(problem, Opposite(problem.writes));
-    list.Append(problem, buffers, problem.before, OperandBefore);
+    for (int i = 0; i < kMostSteps; ++i) {
+      list.Append(problem, buffers, problem.before[i], OperandBefore(i));
+    }
     return list;
   }
 
   static VectorSteps After(const ConvProblem& problem,
                            const ConvBuffers& buffers) {
     VectorSteps list(problem, problem.writes);
-    list.Append(problem, buffers, problem.after, OperandAfter);
+    list.AppendAfter(problem, buffers);
     return list;
   }
 
@@ -95,26 +97,47 @@ class VectorSteps {
     if (problem.activation != Activation::kIdentity) {
       list.steps_[list.count_++] = {{ConvStep::kActivate, problem.activation}};
     }
-    list.Append(problem, buffers, problem.after, OperandAfter);
+    list.AppendAfter(problem, buffers);
     return list;
   }
 
   __host__ __device__ bool empty() const { return count_ == 0; }
 
-  // Calls visit(tensor) for each tensor that is added.
+  // What the second of the statistics multiplies the results by, or null for
+  // themselves.
+  template <typename T>
+  __device__ __forceinline__ const T* correlated() const {
+    return static_cast<const T*>(correlated_);
+  }
+
+  // Calls visit(tensor) for each one of the output's shape that is read.
   template <typename T, typename Visit>
-  __device__ __forceinline__ void ForEachAddend(const Visit& visit) const {
+  __device__ __forceinline__ void ForEachImage(const Visit& visit) const {
 #pragma unroll 1
-    for (int i = 0; i < count_; ++i) {
-      if (steps_[i].step.kind == ConvStep::kAdd) {
-        visit(static_cast<const T*>(steps_[i].operand));
+    for (int i = 0; i < count_ + (correlated_ != nullptr ? 1 : 0); ++i) {
+      if (i == count_ || steps_[i].step.reads_image()) {
+        visit(static_cast<const T*>(i == count_ ? correlated_
+                                                : steps_[i].operand));
       }
     }
   }
 
+  // Loads such a tensor's rows, from that channel on.
+  template <typename T, int kRows>
+  __device__ __forceinline__ void LoadRows(
+      const T* channel, const int (&positions)[kRows],
+      ChannelVector<T> (&rows)[kRows]) const {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      // Any position will do for one that does not exist, and saves a branch.
+      rows[row] = ChannelVector<T>::Load(
+          channel + int64_t{std::max(positions[row], 0)} * channels_);
+    }
+  }
+
   // Positions count through the batch, and a negative one does not exist. Only
-  // steps that may add read them.
-  template <typename T, bool kMayAdd, int kRows>
+  // steps that may read an image need them.
+  template <typename T, bool kMayReadImage, int kRows>
   __device__ __forceinline__ void Apply(float (&values)[kRows][kStepChannels],
                                         int sample, int channel,
                                         const int (&positions)[kRows]) const {
@@ -123,8 +146,9 @@ class VectorSteps {
       const Bound& bound = steps_[i];
       if (bound.step.kind == ConvStep::kActivate) {
         ActivateAll<T>(bound.step.activation, values);
-      } else if (kMayAdd && bound.step.kind == ConvStep::kAdd) {
-        Add(static_cast<const T*>(bound.operand) + channel, positions, values);
+      } else if (kMayReadImage && bound.step.reads_image()) {
+        ApplyImage(bound.step, static_cast<const T*>(bound.operand) + channel,
+                   positions, values);
       } else {
         ApplyRow<T>(i, sample, channel, values);
       }
@@ -160,11 +184,19 @@ class VectorSteps {
       : channels_(static_cast<int>(problem.layout(side).channels)) {}
 
   void Append(const ConvProblem& problem, const ConvBuffers& buffers,
-              const ConvSteps& steps, ConvTensor (*operand)(int)) {
-    for (int i = 0; i < kMostSteps && steps[i].kind != ConvStep::kNone; ++i) {
-      steps_[count_++] = {steps[i],
-                          problem.form(operand(i)).type == DataType::kFloat32,
-                          buffers.at(operand(i))};
+              const ConvStep& step, ConvTensor operand) {
+    if (step.kind == ConvStep::kCorrelate) {
+      correlated_ = buffers.at(operand);
+    } else if (step.kind != ConvStep::kNone) {
+      steps_[count_++] = {step,
+                          problem.form(operand).type == DataType::kFloat32,
+                          buffers.at(operand)};
+    }
+  }
+
+  void AppendAfter(const ConvProblem& problem, const ConvBuffers& buffers) {
+    for (int i = 0; i < kMostSteps; ++i) {
+      Append(problem, buffers, problem.after[i], problem.ReadAfter(i));
     }
   }
 
@@ -180,20 +212,26 @@ class VectorSteps {
   }
 
   template <typename T, int kRows>
-  __device__ __forceinline__ void Add(
-      const T* tensor, const int (&positions)[kRows],
+  __device__ __forceinline__ void ApplyImage(
+      const ConvStep& step, const T* channel, const int (&positions)[kRows],
       float (&values)[kRows][kStepChannels]) const {
-    ChannelVector<T> addends[kRows];
+    ChannelVector<T> others[kRows];
+    LoadRows(channel, positions, others);
+    const auto for_each = [&](const auto& change) {
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      // Any position will do for one that does not exist, and saves a branch.
-      addends[row] = ChannelVector<T>::Load(
-          tensor + int64_t{std::max(positions[row], 0)} * channels_);
-    }
+      for (int row = 0; row < kRows; ++row) {
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-#pragma unroll
-      for (int c = 0; c < kStepChannels; ++c) values[row][c] += addends[row][c];
+        for (int c = 0; c < kStepChannels; ++c) {
+          values[row][c] = change(values[row][c], others[row][c]);
+        }
+      }
+    };
+    if (step.kind == ConvStep::kAdd) {
+      for_each([](float x, float addend) { return x + addend; });
+    } else {
+      for_each([activation = step.activation](float x, float result) {
+        return TimesSlope(activation, result, x);
+      });
     }
   }
 
@@ -228,6 +266,7 @@ class VectorSteps {
 
   int count_ = 0;
   int channels_ = 0;
+  const void* correlated_ = nullptr;
   Bound steps_[kMostSteps + 2] = {};
 };
 

@@ -26,22 +26,24 @@ struct CopyElement {
 };
 
 // A block sums one channel of one sample.
-__global__ void SumPlanes(TensorView image, TensorView statistics) {
+__global__ void SumPlanes(TensorView image, TensorView correlated,
+                          TensorView statistics) {
   const Layout& layout = image.layout();
   const int64_t plane = blockIdx.x;
   double sum = 0;
-  double squares = 0;
+  double products = 0;
   for (int64_t at = threadIdx.x; at < layout.positions; at += blockDim.x) {
-    const auto value = image.Get<double>(
-        layout.Index(plane / layout.channels, plane % layout.channels, at));
+    const int64_t index =
+        layout.Index(plane / layout.channels, plane % layout.channels, at);
+    const auto value = image.Get<double>(index);
     sum += value;
-    squares += value * value;
+    products += value * correlated.Get<double>(index);
   }
   sum = SumOverBlock(sum);
-  squares = SumOverBlock(squares);
+  products = SumOverBlock(products);
   if (threadIdx.x != 0) return;
   statistics.Set(2 * plane, sum);
-  statistics.Set(2 * plane + 1, squares);
+  statistics.Set(2 * plane + 1, products);
 }
 
 bool FinishesOutput(const ConvProblem& problem) {
@@ -163,7 +165,8 @@ class GeneralPlan {
     return Launch(SumPlanes,
                   {static_cast<unsigned>(statistics.size() / 2),
                    static_cast<unsigned>(warps * kWarpSize)},
-                  stream, out, statistics);
+                  stream, out, Given(problem_.correlated(), buffers),
+                  statistics);
   }
 
   ConvProblem problem_;
@@ -228,8 +231,7 @@ class General final : public ConvSolver {
     }
     if (finishes) {
       const int64_t passes =
-          (HasSteps(problem.after) ? 2 : 1) +
-          std::ranges::count(problem.after, ConvStep::kAdd, &ConvStep::kind);
+          (HasSteps(problem.after) ? 2 : 1) + problem.images_read_after();
       work.bytes += BytesOf(problem, passes * problem.size(problem.writes));
       work.launches += problem.statistics ? 2 : 1;
     }

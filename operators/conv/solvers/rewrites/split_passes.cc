@@ -9,7 +9,8 @@ namespace {
 class SplitPasses final : public SingleCandidateSolver {
  public:
   SplitPasses()
-      : SingleCandidateSolver("split", Role::kAdapter, feature::kPlain) {}
+      : SingleCandidateSolver("split", Role::kAdapter,
+                              feature::kPlain | feature::kGradientFusions) {}
 
   Status CheckClass(const ConvRequest& request) const override {
     return request.problem.pass_count() > 1 ? OkStatus()

@@ -19,8 +19,8 @@ struct Slabs {
       : positions(static_cast<int>(layout.positions)),
         vectors(static_cast<int>(layout.channels / kStepChannels)) {
     constexpr int kMostAcross = 32;
-    constexpr int kMostRounds = 8;
-    constexpr int64_t kEnoughBlocks = 2048;
+    constexpr int kMostRounds = 32;
+    constexpr int64_t kEnoughBlocks = 512;
     columns = Divisor(CeilDiv(vectors, kMostAcross));
     across = Divisor(CeilDiv(vectors, columns.value()));
     down = kThreads / across.value();
@@ -75,7 +75,10 @@ __global__ void __launch_bounds__(kThreads)
     RunPass(const __grid_constant__ Pass pass) {
   FollowEarlierKernel();
   const Slabs& slabs = pass.slabs;
-  const auto [slab_row, slab_column] = slabs.columns.Divide(blockIdx.x);
+  // Summing goes backwards. It thus starts on what the convolution left in the
+  // L2 cache, and leaves there what the norm starts on.
+  const auto [slab_row, slab_column] =
+      slabs.columns.Divide(kSums ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
   const auto [sample, in_sample] = slabs.rows.Divide(slab_row);
   const auto [line, in_line] = slabs.across.Divide(threadIdx.x);
   const int first_vector = slab_column * slabs.across.value();
@@ -100,6 +103,11 @@ __global__ void __launch_bounds__(kThreads)
       }
       vector.Widen(values[row]);
     }
+    const T* const correlated = kSums ? pass.steps.correlated<T>() : nullptr;
+    ChannelVector<T> others[kRowsAtOnce];
+    if (correlated != nullptr) {
+      pass.steps.LoadRows(correlated + channel, positions, others);
+    }
     pass.steps.Apply<T, true>(values, sample, pass.first_channel + channel,
                               positions);
 #pragma unroll
@@ -110,11 +118,12 @@ __global__ void __launch_bounds__(kThreads)
         rounded.Store(static_cast<T*>(pass.to) + pass.first_channel + channel +
                       int64_t{positions[row] + shift} * pass.to_channels);
       }
+      if (correlated == nullptr) others[row] = rounded;
 #pragma unroll
       for (int c = 0; kSums && c < kStepChannels; ++c) {
         const float value = rounded[c];
         sums[2 * c] += value;
-        sums[2 * c + 1] += value * value;
+        sums[2 * c + 1] += value * others[row][c];
       }
     }
   }
@@ -180,10 +189,11 @@ Status FinishOutput(const ConvProblem& problem, const ConvBuffers& buffers,
                     std::byte* workspace, Stream stream) {
   const Slabs slabs = OutputSlabs(problem);
   const PartialStatistics partial(problem, slabs.rows.value());
+  const VectorSteps steps = VectorSteps::After(problem, buffers);
   const Pass pass = {.slabs = slabs,
-                     .steps = VectorSteps::After(problem, buffers),
+                     .steps = steps,
                      .from = buffers.out,
-                     .to = HasSteps(problem.after) ? buffers.out : nullptr,
+                     .to = steps.empty() ? nullptr : buffers.out,
                      .to_channels = slabs.vectors * kStepChannels,
                      .to_positions = slabs.positions,
                      .sums = partial.Place(buffers, workspace)};

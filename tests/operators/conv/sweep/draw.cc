@@ -152,7 +152,7 @@ std::string DrawSolver(Random& random, Family family, bool planar) {
       return random.Pick({"patches", "patches", "patch_gradients"});
     default:
       return random.OneIn(2) && family == Family::kDense
-                 ? random.Pick({"warpgroup", "halo", "halo_dw"})
+                 ? random.Pick({"warpgroup", "halo", "halo_dw", "strided_dw"})
                  : random.Pick({"via_nhwc", "via_nhwc", "batch_split",
                                 "batch_split", "cudnn", "cudnn", "split",
                                 "epilogue", "explicit_padding", "realign",
@@ -232,9 +232,31 @@ void SuitPatchGradients(SweepCase& test) {
   }
 }
 
+void SuitStridedDw(SweepCase& test) {
+  ConvGeometry g = test.problem.geometry;
+  g = {g.batch, std::max<int64_t>(g.group_channels(), 64),
+       std::max<int64_t>(g.group_filters(), 64), 1, g.axes};
+  ConvAxis& width = g.axes[2];
+  const int64_t kernel = std::max<int64_t>(width.kernel, 2);
+  width = MakeAxis(RoundUp(std::max(width.in, kernel * width.dilation), 8),
+                   kernel, 2, width.dilation, width.pad, test.tail_pads[2]);
+  test.problem = {
+      .geometry = g,
+      .writes = test.problem.wgrad && test.problem.has_data_pass()
+                    ? Side::kX
+                    : Side::kNone,
+      .wgrad = true,
+      .sums = test.problem.has_bias_gradient() ? Side::kY : Side::kNone};
+  test.transposed = false;
+}
+
 // Chance alone seldom meets all the conditions of these solvers.
 void SuitForcedSolver(Random& random, SweepCase& test) {
   const std::string& solver = test.policy.solver;
+  if (solver == "strided_dw") {
+    SuitStridedDw(test);
+    test.problem.type = random.Pick({DataType::kFloat16, DataType::kBFloat16});
+  }
   if (solver != "halo_dw" && solver != "halo_groups" &&
       solver != "patch_gradients") {
     return;

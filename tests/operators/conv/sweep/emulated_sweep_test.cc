@@ -16,6 +16,7 @@
 #include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/kernels/patch_gradients/patch_gradients.h"
 #include "operators/conv/solvers/kernels/patches/patches.h"
+#include "operators/conv/solvers/kernels/strided_dw/strided_dw.h"
 #include "operators/conv/solvers/kernels/thin_pointwise/thin_pointwise.h"
 #include "operators/conv/solvers/kernels/warpgroup/warpgroup.h"
 #include "operators/conv/solvers/rewrites/batch_split.h"
@@ -37,14 +38,15 @@ constexpr double kMostProducts = 3e6;
 
 SolverList OwnSolvers() {
   return {
-      &BiasGradientSolver(),    &DepthwiseLineSolver(), &DepthwiseStripSolver(),
-      &DepthwiseBandSolver(),   &DepthwiseLongSolver(), &DepthwiseNhwcSolver(),
-      &ViaNchwSolver(),         &NarrowGroupsSolver(),  &FewChannelsSolver(),
-      &ThinPointwiseSolver(),   &FewRowsSolver(),       &HaloSolver(),
-      &HaloDwSolver(),          &HaloGroupsSolver(),    &PatchGradientsSolver(),
-      &WarpgroupSolver(),       &PatchesSolver(),       &ViaNhwcSolver(),
-      &BatchSplitSolver(),      &SplitPassesSolver(),   &EpilogueSolver(),
-      &ExplicitPaddingSolver(), &RealignSolver(),       &DirectSolver()};
+      &BiasGradientSolver(),  &DepthwiseLineSolver(),   &DepthwiseStripSolver(),
+      &DepthwiseBandSolver(), &DepthwiseLongSolver(),   &DepthwiseNhwcSolver(),
+      &ViaNchwSolver(),       &NarrowGroupsSolver(),    &FewChannelsSolver(),
+      &ThinPointwiseSolver(), &FewRowsSolver(),         &HaloSolver(),
+      &HaloDwSolver(),        &HaloGroupsSolver(),      &PatchGradientsSolver(),
+      &StridedDwSolver(),     &WarpgroupSolver(),       &PatchesSolver(),
+      &ViaNhwcSolver(),       &BatchSplitSolver(),      &SplitPassesSolver(),
+      &EpilogueSolver(),      &ExplicitPaddingSolver(), &RealignSolver(),
+      &DirectSolver()};
 }
 
 Status RunAndCompare(const SweepCase& test, const ConvRequest& request,

@@ -144,7 +144,7 @@ class Backend:
         from torch._functorch import config as autograd_config
         from torch._inductor import config
 
-        from portafilter.torch._compile.training import joint, norms
+        from portafilter.torch._compile.training import joint, norms, sums
 
         if not torch.backends.cudnn.enabled:
             return _with_inductor(module, inputs)
@@ -158,11 +158,16 @@ class Backend:
         rewriting = joint.JointPass(self._devices, config.joint_custom_pre_pass)
         # That cache goes by the graph before the pass, and would outlast a release.
         uncached = autograd_config.patch(enable_autograd_cache=False)
+        # These also hold when the backward graph is compiled, at its first call.
+        patches: dict[str, Any] = {
+            "post_grad_custom_pre_pass": sums.ForwardSumsPass(
+                config.post_grad_custom_pre_pass
+            )
+        }
+        if self.cuda_graph:
+            patches["triton.cudagraphs"] = True
         with config.patch(joint_custom_pre_pass=rewriting), uncached:
-            if self.cuda_graph:
-                replayed = {"triton.cudagraphs": True}
-                return _with_inductor(module, inputs, config_patches=replayed)
-            return _with_inductor(module, inputs)
+            return _with_inductor(module, inputs, config_patches=patches)
 
     def _compile_functional(self, module: GraphModule, inputs: Sequence[Any]) -> Any:
         """The graph is in ATen's operators, and none of them writes to a tensor."""

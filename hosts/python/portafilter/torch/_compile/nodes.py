@@ -69,6 +69,13 @@ def operand(node: Node, index: int = 0) -> Node:
     return found
 
 
+def item_of(node: Any, index: int, *targets: Any) -> Node | None:
+    """The call of one of the targets whose output of that index this is."""
+    if calls(node, operator.getitem) and node.args[1] == index:
+        return operand(node) if calls(node.args[0], *targets) else None
+    return None
+
+
 def sole_user(node: Node) -> Node | None:
     return next(iter(node.users)) if len(node.users) == 1 else None
 

@@ -41,7 +41,7 @@ double StoreClocks(const Layer& layer, const Tiling& tiling) {
 
 double StepClocks(const ConvStep& step) {
   if (step == ConvStep() || step == ConvStep{ConvStep::kActivate}) return 0;
-  if (step.kind == ConvStep::kAdd) return kAddClocks;
+  if (step.reads_image()) return kAddClocks;
   const bool is_light =
       step.kind != ConvStep::kSnake &&
       (IsClamp(step.activation) || step.activation == Activation::kLeakyRelu);

@@ -28,7 +28,7 @@ class TileEpilogue {
   // All its loads are under way at once, while the other warpgroup multiplies.
   __device__ __forceinline__ void Start(Sums& sums) const {
     const int first = job_.column_tile * kColumns + lane() % 4 * kStepChannels;
-    PrefetchAddends();
+    PrefetchImages();
     if (task_.residual == nullptr) {
       Fill(first, sums, [](float bias, int, int, int, int) { return bias; });
       return;
@@ -68,7 +68,8 @@ class TileEpilogue {
         }
         ChunkStore<T, kRows>{task_, rounded, positions}(
             first_column + chunk * kChunkColumns, exists, channel);
-        if (has_statistics) SumOverRows(rounded, positions, set, column);
+        if (has_statistics)
+          SumOverRows(rounded, positions, set, column, channel);
       }
     }
     if (has_statistics) StoreStatistics(first_column, columns);
@@ -136,9 +137,9 @@ class TileEpilogue {
     }
   }
 
-  // Brings what the steps will add to the L2 cache, a chunk for each lane.
-  __device__ __forceinline__ void PrefetchAddends() const {
-    task_.after.ForEachAddend<T>([&](const T* tensor) {
+  // Brings what the steps will read to the L2 cache, a chunk for each lane.
+  __device__ __forceinline__ void PrefetchImages() const {
+    task_.after.ForEachImage<T>([&](const T* tensor) {
       if (task_.columns != task_.channels) return;
       const int first = job_.column_tile * kColumns;
       const int end = std::min(first + kColumns, task_.channels);
@@ -263,7 +264,13 @@ class TileEpilogue {
 
   __device__ __forceinline__ void SumOverRows(
       const ChannelVector<T> (&rounded)[kRows], const int (&positions)[kRows],
-      int set, int column) const {
+      int set, int column, int channel) const {
+    ChannelVector<T> others[kRows];
+    if (const T* const correlated = task_.after.correlated<T>()) {
+      task_.after.LoadRows(correlated + channel, positions, others);
+    } else {
+      memcpy(others, rounded, sizeof(others));
+    }
     float sums[2 * kStepChannels] = {};
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
@@ -272,7 +279,7 @@ class TileEpilogue {
       for (int c = 0; c < kStepChannels; ++c) {
         const float value = rounded[row][c];
         sums[2 * c] += value;
-        sums[2 * c + 1] += value * value;
+        sums[2 * c + 1] += value * others[row][c];
       }
     }
     Fold<16>(sums);

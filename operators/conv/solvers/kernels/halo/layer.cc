@@ -1,8 +1,8 @@
 #include "operators/conv/solvers/kernels/halo/layer.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "operators/conv/solvers/common/box_solver.h"
 #include "operators/conv/solvers/common/boxes.h"
 #include "operators/conv/solvers/common/phases.h"
 
@@ -10,23 +10,15 @@ namespace portafilter::halo {
 namespace {
 
 Status CheckSizes(const ConvGeometry& g) {
-  constexpr int64_t kMost = int64_t{1} << 28;
   constexpr int64_t kMostStride = 16;
   constexpr int64_t kMostFilters = 1 << 16;
-  if (std::max(g.w_size(),
-               g.batch * std::max(g.x_positions(), g.y_positions())) > kMost ||
-      std::max(g.channels, g.filters) > kMostFilters) {
-    return Unsupported(
-        "it has over 2^28 positions or weights, or 2^16 channels");
+  if (std::max(g.channels, g.filters) > kMostFilters) {
+    return Unsupported("it has over 2^16 channels");
   }
   for (const ConvAxis& axis : g.axes) {
-    if (axis.stride > kMostStride ||
-        std::max({std::abs(axis.pad), axis.reach(), axis.out * axis.stride}) >
-            kMost) {
-      return Unsupported("a stride is over 16, or a window spans over 2^28");
-    }
+    if (axis.stride > kMostStride) return Unsupported("a stride is over 16");
   }
-  return OkStatus();
+  return CheckBoxIndexes(g);
 }
 
 Status CheckChannels(const ConvProblem& problem) {

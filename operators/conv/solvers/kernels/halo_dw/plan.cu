@@ -16,17 +16,13 @@ struct Box {
   }
 
   BoxShape In(const ConvGeometry& g, Side side) const {
-    BoxShape shape;
-    shape.strides.fill(1);
-    shape.sizes[0] = side == Side::kX ? g.channels : g.filters;
-    shape.extents[0] = channels;
-    shape.sizes[4] = g.batch;
-    shape.extents[4] = 1;
-    for (int a = 0; a < 3; ++a) {
-      shape.sizes[3 - a] = side == Side::kX ? g.axes[a].in : g.axes[a].out;
-      shape.extents[3 - a] = sides[a];
-    }
-    return shape;
+    const auto size = [&](int a) {
+      return static_cast<int>(side == Side::kX ? g.axes[a].in : g.axes[a].out);
+    };
+    return BoxShape::Dense(
+        {static_cast<int>(side == Side::kX ? g.channels : g.filters), size(2),
+         size(1), size(0), static_cast<int>(g.batch)},
+        {channels, sides[2], sides[1], sides[0], 1});
   }
 
   Sides sides;

@@ -1,127 +1,37 @@
-// A block is four warpgroups. One loads and sums db, two sum dW, and one
-// computes the data pass. A stage has the source's blocks, and then the slice's
-// of the target. The slice of W follows the stages, and then the results.
+// A block is four warpgroups, of which one loads and sums db. Backwards, two
+// sum dW and one computes the data pass. Forwards, all three compute that.
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_PATCH_GRADIENTS_KERNEL_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_PATCH_GRADIENTS_KERNEL_H_
 
 #include "operators/conv/solvers/common/box_sums.h"
-#include "operators/conv/solvers/kernels/patch_gradients/tiling.h"
+#include "operators/conv/solvers/kernels/patch_gradients/data_pass.h"
 
 namespace portafilter::patch_gradients {
-
-inline constexpr int kThreads = 4 * kWarpgroupSize;
-inline constexpr int kWarpRows = kBlock / kWarpsInGroup;
-inline constexpr int kStepRows = 16;
-
-struct Task {
-  struct Matrix {
-    // Where a block starts.
-    struct Place {
-      int run, column;
-    };
-
-    __device__ __forceinline__ Place PlaceOf(int block) const {
-      const auto [index, in_run] = run_blocks.Divide(block);
-      return {index, in_run * kBlock};
-    }
-
-    TensorMap map;
-    Divisor run_blocks, height;
-    int run, runs;
-  };
-
-  Matrix source, target;
-  TensorMap filter_map, out_map;
-  SoleRing ring;
-  Divisor source_blocks, slices;
-  int target_blocks;
-  Divisor tile_width, tiles_across, height;
-  int tiles, parts;
-  float* partials;       // All of dW for each part.
-  float* bias_partials;  // The source's columns for each part. Null for no db.
-};
-
-// The block's share of the target's columns and of the tiles.
-struct Slice {
-  __device__ __forceinline__ explicit Slice(const Task& task)
-      : part(task.slices.Quotient(blockIdx.x)),
-        index(blockIdx.x - part * task.slices.value()),
-        first_block(index * task.target_blocks) {}
-
-  int part, index, first_block;
-};
-
-// Of a box that starts `row` windows into a tile.
-struct Corner {
-  __device__ __forceinline__ Corner(const Task& task, int tile, int row) {
-    const auto [line, across] = task.tiles_across.Divide(tile);
-    const auto [planes, own_y] = task.height.Divide(line);
-    const auto [own_plane, own_x] = task.tile_width.Divide(row);
-    x = across * task.tile_width.value() + own_x;
-    y = own_y;
-    plane = planes * task.tile_width.Quotient(kBlock) + own_plane;
-  }
-
-  // Calls copy(the coordinates of that block).
-  template <typename Copy>
-  __device__ __forceinline__ void Of(const Task& task,
-                                     const Task::Matrix& matrix, int block,
-                                     const Copy& copy) const {
-    const auto [run, column] = matrix.PlaceOf(block);
-    const auto [depth, height] = matrix.height.Divide(run);
-    const int corner[5] = {column, x, height, depth * task.height.value() + y,
-                           plane};
-    copy(corner);
-  }
-
-  int x, y, plane;
-};
-
-// One block of W or dW: where it starts among Y's and among X's columns.
-template <bool kWritesX>
-struct Product {
-  __device__ __forceinline__ Product(const Task& task, const Slice& slice,
-                                     int index) {
-    const auto [target, source] = task.source_blocks.Divide(index);
-    const auto in_source = task.source.PlaceOf(source);
-    const auto in_target = task.target.PlaceOf(slice.first_block + target);
-    x = kWritesX ? in_target : in_source;
-    y = kWritesX ? in_source : in_target;
-    const int target_box = task.source_blocks.value() + target;
-    x_box = (kWritesX ? target_box : source) * kBlockBytes;
-    y_box = (kWritesX ? source : target_box) * kBlockBytes;
-  }
-
-  // Y has one run, so a block past its end is past W's too.
-  __device__ __forceinline__ int first_filter(const Task& task) const {
-    return y.run * (kWritesX ? task.source : task.target).run + y.column;
-  }
-
-  Task::Matrix::Place x, y;
-  int x_box, y_box;  // In a stage.
-};
-
-__device__ __forceinline__ int Products(const Task& task) {
-  return task.source_blocks.value() * task.target_blocks;
-}
 
 template <bool kWritesX>
 __device__ __forceinline__ void LoadTiles(const Task& task, BoxRing ring) {
   const Slice slice(task);
-  const int source_blocks = task.source_blocks.value();
   for (int tile = slice.part; tile < task.tiles; tile += task.parts) {
     ring.Fill([&] {
-      const Corner corner(task, tile, 0);
+      const Corner corner(task, tile);
+      const auto copy = [&](const Task::Matrix& matrix, int block,
+                            const TensorMap& map, int box) {
+        corner.Of(task, matrix, block, [&](const int(&at)[5]) {
+          CopyBox(ring.stage() + box, map, at, kBlockBytes,
+                  ring.barrier(kLoaded));
+        });
+      };
 #pragma unroll 1
-      for (int i = 0; i < source_blocks + task.target_blocks; ++i) {
-        const bool is_source = i < source_blocks;
-        const Task::Matrix& matrix = is_source ? task.source : task.target;
-        corner.Of(task, matrix,
-                  is_source ? i : slice.first_block + i - source_blocks,
-                  [&](const int(&at)[5]) {
-                    CopyBox(ring.stage() + i * kBlockBytes, matrix.map, at,
-                            kBlockBytes, ring.barrier(kLoaded));
-                  });
+      for (int i = 0; i < task.source_blocks.value(); ++i) {
+        copy(task.source, i, task.source_map, i * kBlockBytes);
+      }
+#pragma unroll 1
+      for (int image = 0; image < task.images; ++image) {
+#pragma unroll 1
+        for (int i = 0; i < task.target_blocks; ++i) {
+          copy(task.target, slice.first_block + i, task.image_maps[image],
+               ImageBox(task, image, i));
+        }
       }
       // W arrives with the first tile, and stays.
 #pragma unroll 1
@@ -170,18 +80,6 @@ __device__ __forceinline__ void SumBias(const Task& task, int warp,
                       (slice.part * source.runs + run) * source.run + column,
                   source.run - column);
   }
-}
-
-// A block whose rows lie along the sum, from that step on.
-__device__ __forceinline__ uint64_t DownRows(uint32_t block, int step) {
-  return Advanced(TransposedRows(block, kRowBytes, 8 * kRowBytes, 0),
-                  step * kStepRows * kRowBytes / 16);
-}
-
-// Likewise one whose columns do.
-__device__ __forceinline__ uint64_t AlongRows(uint32_t block, int step) {
-  return Advanced(SwizzledRows(block, kRowBytes, 8 * kRowBytes),
-                  step * kStepRows * 2 / 16);
 }
 
 // Every second product from `first` on, of which there are kCount.
@@ -235,78 +133,7 @@ __device__ __forceinline__ void SumFilterGradient(const Task& task, int first,
   }
 }
 
-// Each warp passes its rows through a buffer of its own.
-template <typename T>
-__device__ __forceinline__ void StoreResult(const Task& task,
-                                            const float (&sums)[kBlock / 2],
-                                            uint32_t buffer,
-                                            const Corner& corner, int block) {
-  const int lane = threadIdx.x % kWarpSize;
-  if (LeadsWarp()) WaitForStores<kResultBuffers - 1>();
-  __syncwarp();
-#pragma unroll
-  for (int column = 0; column < kBlock; column += 16) {
-    uint32_t matrices[4];
-#pragma unroll
-    for (int m = 0; m < 4; ++m) {
-      matrices[m] =
-          PackPair<T>(sums[column / 2 + 2 * m], sums[column / 2 + 2 * m + 1]);
-    }
-    StoreMatrices(Swizzle(buffer + lane % kWarpRows * kRowBytes +
-                              lane / kWarpRows * 16 + 2 * column,
-                          kRowBytes),
-                  matrices);
-  }
-  FenceForTensorCores();
-  __syncwarp();
-  if (!LeadsWarp()) return;
-  corner.Of(task, task.target, block,
-            [&](const int(&at)[5]) { StoreBox(buffer, task.out_map, at); });
-}
-
-template <typename T, bool kWritesX>
-__device__ __forceinline__ void RunDataPass(const Task& task, int warp,
-                                            BoxRing ring) {
-  const Slice slice(task);
-  const uint32_t filter = task.ring.other_bytes();
-  const uint32_t buffers =
-      filter + Products(task) * kBlockBytes + warp * kWarpRows * kRowBytes;
-  int stored = 0;
-  for (int tile = slice.part; tile < task.tiles; tile += task.parts) {
-    const Corner corner(task, tile, warp * kWarpRows);
-    uint32_t weights = filter;
-    ring.WaitUntil(kLoaded);
-#pragma unroll 1
-    for (int block = 0; block < task.target_blocks; ++block) {
-      float sums[1][kBlock / 2] = {};
-      int source = 0;
-      SettleSums(sums);
-#pragma unroll 1
-      do {
-        BeginProducts();
-#pragma unroll
-        for (int step = 0; step < kBlock / kStepRows; ++step) {
-          WarpgroupMma<T, false, kWritesX>(
-              sums[0], AlongRows(ring.stage() + source * kBlockBytes, step),
-              kWritesX ? DownRows(weights, step) : AlongRows(weights, step));
-        }
-        CommitProducts();
-        weights += kBlockBytes;
-      } while (++source < task.source_blocks.value());
-      SettleSums(sums);
-      ArriveIf(LeadsWarp() && block + 1 == task.target_blocks,
-               ring.barrier(kSpent));
-      StoreResult<T>(task, sums[0],
-                     buffers + stored++ % kResultBuffers * kBlockBytes, corner,
-                     slice.first_block + block);
-      __syncwarp();
-    }
-    ring.Advance();
-  }
-  if (LeadsWarp()) WaitForStores<0>();
-}
-
-template <typename T, bool kWritesX>
+template <typename T, bool kWritesX, Mode kMode>
 __global__ void __launch_bounds__(kThreads, 1)
     PatchGradientsKernel(const __grid_constant__ Task task) {
   const bool sums_bias = task.bias_partials != nullptr;
@@ -317,15 +144,15 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int warp = UniformWarp() % kWarpsInGroup;
   FollowEarlierKernel();
   if (warpgroup == 0) {
-    LowerRegisterLimit<80>();
+    LowerRegisterLimit<64>();
     if (warp == kSummingWarps) {
       LoadTiles<kWritesX>(task, ring);
     } else if (sums_bias) {
       SumBias<T>(task, warp, ring);
     }
   } else if (warpgroup == 1) {
-    LowerRegisterLimit<80>();
-    RunDataPass<T, kWritesX>(task, warp, ring);
+    LowerRegisterLimit<96>();
+    DataPass<T, kWritesX, kMode>(task, 0, warp).Run(ring);
   } else {
     RaiseRegisterLimit<176>();
     const int first = warpgroup - 2;
@@ -334,6 +161,21 @@ __global__ void __launch_bounds__(kThreads, 1)
     if (count == 2) SumFilterGradient<T, kWritesX, 2>(task, first, ring);
     if (count == 3) SumFilterGradient<T, kWritesX, 3>(task, first, ring);
     if (count == 4) SumFilterGradient<T, kWritesX, 4>(task, first, ring);
+  }
+}
+
+template <typename T, bool kWritesX>
+__global__ void __launch_bounds__(kThreads, 1)
+    PatchStatisticsKernel(const __grid_constant__ Task task) {
+  const BoxRing ring =
+      task.ring.Start(1, DataGroups(Mode::kForward) * kWarpsInGroup);
+  const int warpgroup = UniformWarp() / kWarpsInGroup;
+  const int warp = UniformWarp() % kWarpsInGroup;
+  FollowEarlierKernel();
+  if (warpgroup > 0) {
+    DataPass<T, kWritesX, Mode::kForward>(task, warpgroup - 1, warp).Run(ring);
+  } else if (warp == 0) {
+    LoadTiles<kWritesX>(task, ring);
   }
 }
 

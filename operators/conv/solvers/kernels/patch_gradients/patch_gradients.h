@@ -9,6 +9,9 @@ namespace portafilter {
 
 const ConvSolver& PatchGradientsSolver();
 
+// `patch_statistics`: such a layer's forward pass, with a batch norm's sums.
+const ConvSolver& PatchStatisticsSolver();
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_PATCH_GRADIENTS_PATCH_GRADIENTS_H_

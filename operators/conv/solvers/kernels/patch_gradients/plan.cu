@@ -2,18 +2,18 @@
 
 #include "core/cuda/launch.h"
 #include "operators/conv/solvers/common/results.h"
+#include "operators/conv/solvers/common/statistics.h"
 #include "operators/conv/solvers/kernels/patch_gradients/kernel.h"
 
 namespace portafilter::patch_gradients {
 namespace {
 
-// For boxes of that many windows.
 BoxShape WindowsOf(const Layer& layer, const Layer::Matrix& matrix,
-                   const Tiling& tiling, int rows) {
-  const int width = std::min(tiling.tile_width, rows);
-  return BoxShape::Dense({matrix.run, layer.width, matrix.height,
-                          matrix.depth * layer.height, layer.planes},
-                         {kBlock, width, 1, 1, rows / width});
+                   const Tiling& tiling) {
+  return BoxShape::Dense(
+      {matrix.run, layer.width, matrix.height, matrix.depth * layer.height,
+       layer.planes},
+      {kBlock, tiling.tile_width, 1, 1, kBlock / tiling.tile_width});
 }
 
 Task::Matrix Describe(const Layer::Matrix& matrix) {
@@ -25,15 +25,66 @@ Task::Matrix Describe(const Layer::Matrix& matrix) {
 
 template <typename T>
 auto KernelFor(const Layer& layer) {
-  return layer.writes_x ? PatchGradientsKernel<T, true>
-                        : PatchGradientsKernel<T, false>;
+  using enum Mode;
+  if (layer.mode == kForward) {
+    return layer.writes_x ? PatchStatisticsKernel<T, true>
+                          : PatchStatisticsKernel<T, false>;
+  }
+  if (layer.mode == kNormGradients) {
+    return PatchGradientsKernel<T, true, kNormGradients>;
+  }
+  return layer.writes_x ? PatchGradientsKernel<T, true, kGradients>
+                        : PatchGradientsKernel<T, false, kGradients>;
+}
+
+// Each tap of X's columns is one more row.
+PartialStatistics StatisticsOf(const ConvProblem& problem, const Layer& layer,
+                               const Tiling& tiling) {
+  return {problem, int64_t{tiling.parts} * DataGroups(layer.mode) *
+                       layer.target().columns() /
+                       problem.layout(problem.writes).channels};
+}
+
+// The partial statistics follow them in the workspace.
+size_t BytesOfGradients(const ConvProblem& problem, const Layer& layer,
+                        const Tiling& tiling) {
+  if (!problem.wgrad) return 0;
+  return tiling.parts * (problem.geometry.w_size() + layer.source().columns()) *
+         sizeof(float);
+}
+
+Status MapTensors(const ConvProblem& problem, const Layer& layer,
+                  const Tiling& tiling, const ConvBuffers& buffers,
+                  Task& task) {
+  PF_RETURN_IF_ERROR(EncodeTensorMap(buffers.at(problem.input()),
+                                     WindowsOf(layer, layer.source(), tiling),
+                                     task.source_map));
+  const BoxShape target = WindowsOf(layer, layer.target(), tiling);
+  // A sum is the first step.
+  const ConvTensor images[kMostImages] = {
+      TensorOf(problem.writes), problem.correlated(), OperandAfter(0)};
+  for (int i = 0; i < layer.images; ++i) {
+    PF_RETURN_IF_ERROR(
+        EncodeTensorMap(buffers.at(images[i]), target, task.image_maps[i]));
+  }
+  PF_RETURN_IF_ERROR(EncodeTensorMap(buffers.out, target, task.out_map));
+  return EncodeTensorMap(
+      buffers.w,
+      BoxShape::Dense(
+          {layer.x.run, layer.x.depth * layer.x.height, layer.y.run, 1, 1},
+          {kBlock, 1, kBlock, 1, 1}),
+      task.filter_map);
 }
 
 Status Run(const ConvProblem& problem, const Layer& layer, const Tiling& tiling,
            const ConvBuffers& buffers, const ConvLaunch& launch) {
+  const PartialStatistics statistics = StatisticsOf(problem, layer, tiling);
+  std::byte* const of_statistics =
+      launch.workspace + BytesOfGradients(problem, layer, tiling);
   const int64_t weights = problem.geometry.w_size();
   Task task = {.source = Describe(layer.source()),
                .target = Describe(layer.target()),
+               .images = layer.images,
                .ring = SoleRing(tiling.ring),
                .source_blocks = Divisor(layer.source().blocks()),
                .slices = Divisor(tiling.slices),
@@ -43,34 +94,25 @@ Status Run(const ConvProblem& problem, const Layer& layer, const Tiling& tiling,
                .height = Divisor(layer.height),
                .tiles = tiling.tiles,
                .parts = tiling.parts,
-               .partials = reinterpret_cast<float*>(launch.workspace)};
-  const Side read = Opposite(problem.writes);
+               .partials = reinterpret_cast<float*>(launch.workspace),
+               .partial_statistics = statistics.Place(buffers, of_statistics)};
+  if (const auto slope = problem.FindAfter(ConvStep::kSlope)) {
+    task.slope_of = problem.after[*slope].activation;
+  }
   if (problem.has_bias_gradient()) {
     task.bias_partials = task.partials + tiling.parts * weights;
   }
-  PF_RETURN_IF_ERROR(EncodeTensorMap(
-      buffers.side(read), WindowsOf(layer, layer.source(), tiling, kBlock),
-      task.source.map));
-  PF_RETURN_IF_ERROR(EncodeTensorMap(
-      buffers.side(problem.writes),
-      WindowsOf(layer, layer.target(), tiling, kBlock), task.target.map));
-  PF_RETURN_IF_ERROR(EncodeTensorMap(
-      buffers.out, WindowsOf(layer, layer.target(), tiling, kWarpRows),
-      task.out_map));
-  PF_RETURN_IF_ERROR(EncodeTensorMap(
-      buffers.w,
-      BoxShape::Dense(
-          {layer.x.run, layer.x.depth * layer.x.height, layer.y.run, 1, 1},
-          {kBlock, 1, kBlock, 1, 1}),
-      task.filter_map));
+  PF_RETURN_IF_ERROR(MapTensors(problem, layer, tiling, buffers, task));
   PF_RETURN_IF_ERROR(LaunchEarly(
       problem.type == DataType::kFloat16 ? KernelFor<Half>(layer)
                                          : KernelFor<BFloat16>(layer),
       {static_cast<unsigned>(tiling.slices * tiling.parts), kThreads,
        tiling.ring.bytes()},
       launch.stream, task));
+  PF_RETURN_IF_ERROR(statistics.Sum(buffers, of_statistics, launch.stream));
+  if (!problem.wgrad) return OkStatus();
   // Each tap of X's columns is one more part of db.
-  const int64_t channels = problem.layout(read).channels;
+  const int64_t channels = problem.layout(Opposite(problem.writes)).channels;
   return ReduceGradients(
       problem, {task.partials, tiling.parts, weights},
       {task.bias_partials, tiling.parts * layer.source().columns() / channels,
@@ -82,9 +124,8 @@ Status Run(const ConvProblem& problem, const Layer& layer, const Tiling& tiling,
 
 StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling) {
   const Layer layer = Layer::Of(problem);
-  return ConvPlan{tiling.parts *
-                      (problem.geometry.w_size() + layer.source().columns()) *
-                      sizeof(float),
+  return ConvPlan{BytesOfGradients(problem, layer, tiling) +
+                      StatisticsOf(problem, layer, tiling).bytes(),
                   [=](const ConvBuffers& buffers, const ConvLaunch& launch) {
                     return Run(problem, layer, tiling, buffers, launch);
                   }};

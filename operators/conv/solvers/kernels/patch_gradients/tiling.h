@@ -16,7 +16,29 @@ inline constexpr int kRowBytes = 2 * kBlock;
 inline constexpr int kBlockBytes = kBlock * kRowBytes;
 // The blocks of dW that two warpgroups hold.
 inline constexpr int kMostProducts = 8;
-inline constexpr int kResultBuffers = 2;
+// Of the target, in a slice that has statistics.
+inline constexpr int kMostSummedBlocks = 4;
+
+enum class Mode {
+  kGradients,
+  kNormGradients,  // With the steps on the way to a norm, and their statistics.
+  kForward,        // A data pass alone, with statistics.
+};
+
+// The warpgroups that share the data pass.
+PF_HOST_DEVICE constexpr int DataGroups(Mode mode) {
+  return mode == Mode::kForward ? 3 : 1;
+}
+
+// The blocks through which all their results pass.
+PF_HOST_DEVICE constexpr int ResultBuffers(Mode mode) {
+  if (mode == Mode::kNormGradients) return 0;
+  return mode == Mode::kGradients ? 2 : DataGroups(mode);
+}
+
+// The tensors of the target's shape that a stage may hold. It has the first
+// few.
+enum Image { kInputImage, kCorrelatedImage, kAddendImage, kMostImages };
 
 struct Layer {
   // A window's values lie in `depth` x `height` runs, each dense.
@@ -39,6 +61,8 @@ struct Layer {
 
   Matrix x, y;
   bool writes_x;
+  Mode mode;
+  int images;
   // Of the windows. Axes that can be are merged into the last or the first.
   int planes, height, width;
 };

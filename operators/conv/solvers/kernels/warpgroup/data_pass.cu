@@ -227,7 +227,6 @@ StatusOr<std::vector<Tiling>> DataTilings(const ConvRequest& request) {
     AddTilings<T, Sums<2, 128>>(request, form, tilings);
     AddTilings<T, Sums<2, 160>>(request, form, tilings);
     AddTilings<T, Sums<2, 96>>(request, form, tilings);
-    AddTilings<T, Sums<2, 64>>(request, form, tilings);
     AddTilings<T, Sums<4, 64>>(request, form, tilings);
     AddTilings<T, Sums<4, 32>>(request, form, tilings);
   });

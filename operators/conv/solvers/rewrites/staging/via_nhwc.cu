@@ -35,6 +35,11 @@ struct Staging {
 
   bool CopiesOut() const { return Copies(inner.writes) && !writes_planes; }
 
+  // Whether the workspace holds that side's rows.
+  bool HoldsRows(Side side) const {
+    return inner.wgrad || inner.writes != side ? Copies(side) : CopiesOut();
+  }
+
   ConvProblem DataPass() const {
     ConvProblem data = inner.OnlyDataPass();
     if (CopiesOut()) data = data.WithoutEpilogue();
@@ -205,9 +210,7 @@ class ViaNhwcPlan {
   }
 
   size_t RowBytes(Side side) const {
-    const bool copies =
-        Reads(side) ? staging_.Copies(side) : staging_.CopiesOut();
-    return copies ? staging_.form(side).row_bytes() : 0;
+    return staging_.HoldsRows(side) ? staging_.form(side).row_bytes() : 0;
   }
 
   bool SumsWhileCopying() const {
@@ -251,9 +254,7 @@ double LeastMicroseconds(const ConvRequest& request, const Staging& staging) {
   double time = FloorMicroseconds(staging.inner);
   for (const Side side : {Side::kX, Side::kY}) {
     const size_t bytes = staging.form(side).row_bytes();
-    const bool copies = request.problem.Reads(side) ? staging.Copies(side)
-                                                    : staging.CopiesOut();
-    if (copies && bytes > request.gpu.l2_cache_bytes) {
+    if (staging.HoldsRows(side) && bytes > request.gpu.l2_cache_bytes) {
       time += MicrosecondsToMove(2.0 * bytes - request.gpu.l2_cache_bytes);
     }
   }

@@ -155,6 +155,24 @@ TEST_F(GeneralTest, TheCheckSeesJoinedInputsThatAreSwapped) {
   EXPECT_ERROR(Verify(problem, plan), "of the output");
 }
 
+TEST_F(GeneralTest, TheCheckSeesAWrongSlopeOrCorrelation) {
+  const auto with = [](const char* steps) {
+    return *ParseProblem(StrCat(
+        "dgrad+statistics+wgrad bf16 nhwc n2 c8 k8 i6x6 o6x6 after=", steps));
+  };
+  const ConvProblem problem = with("add+slope_relu+correlate");
+  ConvPlan plan = *PlanOf(problem);
+  ASSERT_OK(Verify(problem, plan));
+  EXPECT_ERROR(
+      Verify(problem, *PlanOf(with("add+slope_leaky_relu:0.1+correlate"))),
+      "of the output");
+  plan.run = [run = plan.run](ConvBuffers buffers, const ConvLaunch& launch) {
+    buffers.Set(OperandAfter(2), const_cast<void*>(buffers.x));
+    return run(buffers, launch);
+  };
+  EXPECT_ERROR(Verify(problem, plan), "of statistics");
+}
+
 TEST_F(GeneralTest, TheCheckSeesAnyStepThatIsLeftOutOrChanged) {
   for (const char* type : {"bf16", "f32"}) {
     const ConvProblem problem = *ParseProblem(

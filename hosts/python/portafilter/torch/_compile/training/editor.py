@@ -4,6 +4,7 @@ Those tell the partitioner what is of the backward pass, and what a checkpoint c
 again.
 """
 
+import operator
 from collections.abc import Collection
 from typing import Any
 
@@ -78,6 +79,17 @@ class Editor:
             new = self._copy(new, order, node)
         self._stale.update(node.users)
         node.replace_all_uses_with(new)
+
+    def change(self, node: Node, target: Any, *args: Any) -> None:
+        """Makes it another call, which gives its results the same strides."""
+        node.target, node.args = target, args
+        self._describe(node)
+        node.meta.pop("tensor_meta", None)
+        node.meta["eager_input_vals"] = map_arg((node.args, {}), nodes.value_of)
+
+    def add_item(self, node: Node, index: int) -> Node:
+        with self._graph.inserting_after(node):
+            return self._add(node, operator.getitem, node, index)
 
     def _describe(self, node: Node) -> None:
         args, kwargs = map_arg((node.args, node.kwargs), nodes.value_of)

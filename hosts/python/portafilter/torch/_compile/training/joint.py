@@ -14,7 +14,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 from portafilter.torch import _ops
 from portafilter.torch._compile import nodes, strides
 from portafilter.torch._compile.nodes import aten
-from portafilter.torch._compile.training import pooling
+from portafilter.torch._compile.training import pooling, sums
 from portafilter.torch._compile.training.editor import Editor, replace
 from portafilter.torch._norm import (
     Settings,
@@ -68,13 +68,6 @@ def _takes_any_strides(node: Node) -> bool:
     )
 
 
-def _item_of(node: Any, index: int, *targets: Any) -> Node | None:
-    """The call of one of the targets whose output of that index this is."""
-    if nodes.calls(node, operator.getitem) and node.args[1] == index:
-        return nodes.operand(node) if nodes.calls(node.args[0], *targets) else None
-    return None
-
-
 def _geometry(x: Tensor, settings: tuple[Any, ...]) -> tuple[Any, ...] | None:
     """From ATen's arguments to ours."""
     if not all(isinstance(leaf, int) for leaf in pytree.tree_leaves(settings)):
@@ -106,35 +99,24 @@ def _take_convolution(node: Node, devices: Collection[str]) -> None:
         replace(node, _ops.convolution_backward, x, w, node.args[0], *geometry, *wanted)
 
 
-def _is_dense_result(node: Any) -> bool:
-    """Whether it is in memory anyway, as Inductor's own results need not be."""
-    return nodes.calls(node, operator.getitem) and nodes.calls(node.args[0], *_OURS)
-
-
 def _take_sum_of_gradients(node: Node) -> None:
     """A value with two readers gets two gradients, and `norm_backward` can add them."""
     total = nodes.operand(node, 3)
-    is_only_reader = nodes.sole_user(total) is node
-    if (
-        total.target is aten.add.Tensor
-        and not total.kwargs
-        and is_only_reader
-        and all(_is_dense_result(t) and nodes.alike(t, total) for t in total.args)
-    ):
-        node.update_arg(3, total.args[0])
-        node.update_arg(5, total.args[1])
+    if nodes.sole_user(total) is node and (terms := sums.dense_terms(total)):
+        node.update_arg(3, terms[0])
+        node.update_arg(5, terms[1])
 
 
 def _sums_to_zero(gradient: Any) -> bool:
     """A batch or instance norm takes away whatever is added to a channel before it."""
-    source = _item_of(gradient, 0, norm_backward)
+    source = nodes.item_of(gradient, 0, norm_backward)
     channels = nodes.value_of(gradient).shape[1] if source else None
     return source is not None and Settings(*source.args[6:]).groups in (0, channels)  # type: ignore[arg-type,unused-ignore]
 
 
 def _bias_gradient_source(node: Node) -> Any:
     """The image whose channels the node sums. On a GPU Inductor has spelt that out."""
-    if backward := _item_of(node, 2, _ops.convolution_backward):
+    if backward := nodes.item_of(node, 2, _ops.convolution_backward):
         return backward.args[2]
     if node.target is aten.sum.dim_IntList and len(node.args) == 2 and not node.kwargs:
         rank = nodes.value_of(node.args[0]).ndim
@@ -195,3 +177,4 @@ class JointPass(CustomGraphPass):  # type: ignore[misc,unused-ignore]
         graph.eliminate_dead_code()
         for node in graph.nodes:
             node.target = _BARE.get(node.target, node.target)
+        sums.move_backward_sums(graph, editor)

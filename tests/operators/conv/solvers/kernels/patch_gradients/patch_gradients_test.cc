@@ -1,5 +1,6 @@
 #include "operators/conv/solvers/kernels/patch_gradients/patch_gradients.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <utility>
@@ -14,6 +15,7 @@ using patch_gradients::Tiling;
 
 class PatchGradientsTest : public BoxSolverTest<Tiling> {
  protected:
+  using BoxSolverTest::BoxSolverTest;
   PatchGradientsTest()
       : BoxSolverTest(PatchGradientsSolver(), "dgrad+wgrad f16 nhwc n1 c8 k8") {
   }
@@ -31,6 +33,13 @@ class PatchGradientsTest : public BoxSolverTest<Tiling> {
 
   std::set<std::pair<bool, int>> products_;
   bool laps_ = false;
+};
+
+class PatchStatisticsTest : public PatchGradientsTest {
+ protected:
+  PatchStatisticsTest()
+      : PatchGradientsTest(PatchStatisticsSolver(),
+                           "fprop+statistics f16 nhwc n1 c8 k8") {}
 };
 
 ConvProblem RandomLayer(Random& random) {
@@ -54,6 +63,19 @@ ConvProblem RandomLayer(Random& random) {
         MakeAxis(kernel * random.Between(1, longest), kernel, kernel, 1, 0, 0);
   }
   return problem;
+}
+
+// One that the kernels take, after `change`.
+template <typename Change>
+ConvProblem RandomLayer(Random& random, const Change& change) {
+  while (true) {
+    ConvProblem problem = RandomLayer(random);
+    change(problem);
+    if (patch_gradients::Layer::Of(problem).source().blocks() <=
+        patch_gradients::kMostProducts) {
+      return problem;
+    }
+  }
 }
 
 TEST_F(PatchGradientsTest, MatchesTheReference) {
@@ -80,17 +102,53 @@ TEST_F(PatchGradientsTest, EveryCountOfProductsIsExact) {
 }
 
 TEST_F(PatchGradientsTest, RandomLayersAreExact) {
-  for (int seed = 0, taken = 0; taken < (rig::IsEmulated() ? 40 : 300);
-       ++seed) {
+  for (int seed = 0; seed < (rig::IsEmulated() ? 40 : 300); ++seed) {
     Random random(seed);
-    const ConvProblem problem = RandomLayer(random);
-    if (patch_gradients::Layer::Of(problem).source().blocks() >
-        patch_gradients::kMostProducts) {
-      continue;
-    }
-    ++taken;
+    const ConvProblem problem = RandomLayer(random, [](ConvProblem&) {});
     EXPECT_OK(Verify(problem, seed, rig::IsEmulated() ? 7 : 1)) << problem;
   }
+}
+
+TEST_F(PatchGradientsTest, RandomStepsForANormPassTheCheck) {
+  for (int seed = 0; seed < (rig::IsEmulated() ? 30 : 200); ++seed) {
+    Random random(seed);
+    const ConvProblem problem = RandomLayer(random, [&](ConvProblem& layer) {
+      layer.geometry.batch = 1;
+      layer.geometry.filters = std::min<int64_t>(layer.geometry.filters, 256);
+      layer.writes = Side::kX;
+      layer.sums = random.Pick({Side::kNone, Side::kY});
+      RandomizeGradientSteps(random, layer);
+    });
+    EXPECT_OK(Verify(problem, seed, rig::IsEmulated() ? 3 : 1)) << problem;
+  }
+  EXPECT_OK(
+      Verify(*ParseProblem("dgrad+statistics+wgrad bf16 nhwc n1 c248 k56 "
+                           "i1300 o1300 after=add+slope_relu+correlate")));
+  EXPECT_TRUE(laps_);
+}
+
+TEST_F(PatchStatisticsTest, RandomLayersAreExact) {
+  for (int seed = 0; seed < (rig::IsEmulated() ? 30 : 200); ++seed) {
+    Random random(seed);
+    const ConvProblem problem = RandomLayer(random, [](ConvProblem& layer) {
+      layer = {.geometry = layer.geometry,
+               .type = layer.type,
+               .order = layer.order,
+               .writes = layer.writes,
+               .statistics = true};
+      layer.geometry.batch = 1;
+    });
+    EXPECT_OK(Verify(problem, seed, rig::IsEmulated() ? 3 : 1)) << problem;
+  }
+  EXPECT_OK(Verify(
+      *ParseProblem("fprop+statistics bf16 nhwc n1 c72 k504 i1300 o1300")));
+  EXPECT_TRUE(laps_);
+}
+
+TEST_F(PatchStatisticsTest, RefusalsNameTheirCause) {
+  EXPECT_ERROR(Applies("fprop f16 nhwc n1 c8 k8"), "with statistics");
+  EXPECT_ERROR(Applies("fprop+statistics f16 nhwc n2 c8 k8"), "one sample");
+  EXPECT_ERROR(Applies("fprop+bias+statistics f16 nhwc n1 c8 k8"), "bias");
 }
 
 TEST_F(PatchGradientsTest, RefusalsNameTheirCause) {
@@ -100,6 +158,9 @@ TEST_F(PatchGradientsTest, RefusalsNameTheirCause) {
   EXPECT_ERROR(Applies(both + "k520"), "512");
   EXPECT_ERROR(Applies(both + "k8 i9 o4 f2 s2"), "tile");
   EXPECT_ERROR(Applies(both + "k8 i8 o4 s2"), "tile");
+  EXPECT_ERROR(Applies("dgrad+statistics+wgrad f16 nhwc n1 c8 k8 "
+                       "after=slope_relu+add+correlate"),
+               "its steps");
 }
 
 }  // namespace

@@ -1,0 +1,59 @@
+// How dW is cut into slices, and the rows of X into stretches.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_TILING_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_TILING_H_
+
+#include <string>
+#include <vector>
+
+#include "operators/conv/solver.h"
+#include "operators/conv/solvers/common/boxes.h"
+
+namespace portafilter::strided_dw {
+
+inline constexpr int kStride = 2;
+// A slice of dW has that many channels and filters, at a few taps of one row.
+inline constexpr int kTileSide = 128;
+inline constexpr int kMostTaps = 3;
+
+// A row of a box: positions of one channel of X, or filters at one of Y.
+inline constexpr int kRowValues = 64;
+inline constexpr int kRowBytes = 2 * kRowValues;
+inline constexpr int kXBoxBytes = kTileSide * kRowBytes;
+inline constexpr int kBoxPairs = kRowValues / kStride;
+
+struct Tiling {
+  // Tuning files store it.
+  std::string Name() const { return StrCat("x", x_boxes * kRowValues); }
+
+  int y_box_bytes() const {
+    return RoundUp(y_rows * kRowBytes, kStageAlignment);
+  }
+
+  // The choice: a stage has a stretch of that many boxes from one row of X.
+  int x_boxes;
+
+  int taps = 0;    // Of a slice.
+  int y_rows = 0;  // That those taps pair with a stretch.
+  int slices = 0;
+  int row_stretches = 0;
+  int stretches = 0;  // Of a slice, through the batch.
+  int parts = 0;      // The blocks that share those.
+  int multiprocessors = 0;
+  RingMemory ring = {};
+  double clocks = 0;  // An estimate, for one multiprocessor.
+};
+
+// Of Y, channels-last.
+inline size_t BytesOfCopy(const ConvGeometry& g) {
+  return 2 * g.batch * g.y_positions() * RoundUp(g.filters, kVectorChannels);
+}
+
+// The quickest first.
+std::vector<Tiling> RankTilings(const ConvRequest& request);
+
+// In plan.cu.
+StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling);
+
+}  // namespace portafilter::strided_dw
+
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_TILING_H_
