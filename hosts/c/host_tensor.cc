@@ -106,6 +106,14 @@ StatusOr<TensorSpec> SpecOf(const pf_tensor& tensor) {
   return MakeSpec(tensor.dtype, tensor.ndim, tensor.shape);
 }
 
+bool HasSpec(const pf_tensor& tensor, const TensorSpec& spec) {
+  const pf_dtype dtype = DtypeOf(spec.type);
+  return tensor.dtype.code == dtype.code && tensor.dtype.bits == dtype.bits &&
+         tensor.dtype.lanes == 1 && tensor.shape != nullptr &&
+         tensor.ndim == std::ssize(spec.shape) &&
+         std::equal(spec.shape.begin(), spec.shape.end(), tensor.shape);
+}
+
 pf_device ToC(Device device) {
   return {device.is_cpu() ? PF_CPU : PF_CUDA, device.index};
 }
@@ -135,16 +143,22 @@ StatusOr<Tensor> Borrow(const Tensor& tensor) {
 StatusOr<HostTensor> HostTensor::Of(const pf_tensor& tensor) {
   HostTensor view;
   PF_ASSIGN_OR_RETURN(view.spec, SpecOf(tensor));
-  PF_ASSIGN_OR_RETURN(view.device, DeviceOf(tensor.device));
-  if (NumElements(view.spec.shape) == 0) return view;
-  PF_RETURN_IF_ERROR(NotNull({{"the data", tensor.data}}));
-  if (!Locate(view, static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
-              tensor.strides)) {
-    return InvalidArgument(
-        "the strides ", ShapeToString({tensor.strides, view.spec.shape.size()}),
-        " reach beyond any memory");
-  }
+  PF_RETURN_IF_ERROR(view.MoveTo(tensor));
   return view;
+}
+
+Status HostTensor::MoveTo(const pf_tensor& tensor) {
+  *this = {std::move(spec)};
+  PF_ASSIGN_OR_RETURN(device, DeviceOf(tensor.device));
+  if (NumElements(spec.shape) == 0) return OkStatus();
+  PF_RETURN_IF_ERROR(NotNull({{"the data", tensor.data}}));
+  if (!Locate(*this, static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
+              tensor.strides)) {
+    return InvalidArgument("the strides ",
+                           ShapeToString({tensor.strides, spec.shape.size()}),
+                           " reach beyond any memory");
+  }
+  return OkStatus();
 }
 
 HostTensor HostTensor::Of(const Tensor& tensor) {

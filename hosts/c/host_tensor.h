@@ -18,6 +18,8 @@ StatusOr<DataType> TypeOf(pf_dtype dtype);
 
 StatusOr<TensorSpec> SpecOf(const pf_spec& spec);
 StatusOr<TensorSpec> SpecOf(const pf_tensor& tensor);
+// Quicker than a comparison with that, as it allocates nothing.
+bool HasSpec(const pf_tensor& tensor, const TensorSpec& spec);
 
 pf_device ToC(Device device);
 pf_spec ToC(const TensorSpec& spec);
@@ -31,6 +33,9 @@ StatusOr<Tensor> Borrow(const Tensor& tensor);
 struct HostTensor {
   static StatusOr<HostTensor> Of(const pf_tensor& tensor);
   static HostTensor Of(const Tensor& tensor);
+
+  // Makes it the view of another tensor of the same spec.
+  Status MoveTo(const pf_tensor& tensor);
 
   // Whether Tensor::Borrow can take it as it lies.
   bool dense() const {

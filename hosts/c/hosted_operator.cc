@@ -32,6 +32,11 @@ StatusOr<TensorSpec> SpecWithValues(const pf_tensor& tensor, Stream stream) {
 
 Status Borrow(void* data, const TensorSpec& spec, Device device,
               Tensor& tensor) {
+  // A host's allocator tends to give each call the same addresses.
+  if (tensor.defined() && tensor.data() == data && tensor.device() == device &&
+      tensor.type() == spec.type && tensor.shape() == spec.shape) {
+    return OkStatus();
+  }
   PF_ASSIGN_OR_RETURN(tensor,
                       Tensor::Borrow(data, spec.type, spec.shape, device));
   return OkStatus();
@@ -94,6 +99,10 @@ Status HostedOperator::Named(const Status& status) const {
 
 Status HostedOperator::InferFrom(Tensors inputs, Stream stream) {
   PF_RETURN_IF_ERROR(CheckCount("inputs", inputs_.size(), inputs.size()));
+  if (input_specs_ && std::ranges::none_of(inputs_, &Slot::holds_sizes) &&
+      std::ranges::equal(inputs, *input_specs_, HasSpec)) {
+    return OkStatus();
+  }
   TensorSpecs specs;
   specs.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -156,7 +165,11 @@ Status HostedOperator::Prepare(Tensors inputs, void* stream) {
 }
 
 Status HostedOperator::View(const pf_tensor& tensor, Slot& slot) const {
-  PF_ASSIGN_OR_RETURN(slot.view, HostTensor::Of(tensor));
+  if (HasSpec(tensor, slot.view.spec)) {
+    PF_RETURN_IF_ERROR(slot.view.MoveTo(tensor));
+  } else {
+    PF_ASSIGN_OR_RETURN(slot.view, HostTensor::Of(tensor));
+  }
   if (slot.view.device == instance_.device() ||
       (slot.holds_sizes && slot.view.device.is_cpu())) {
     return OkStatus();

@@ -1,6 +1,7 @@
 #include "hosts/torch/convolution.h"
 
 #include <algorithm>
+#include <charconv>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -11,11 +12,41 @@
 namespace portafilter::torch {
 namespace {
 
+Geometry ParseGeometry(const std::string& text) {
+  constexpr size_t kNumbersOfAxis = 5;
+  const size_t rank = std::ranges::count(text, ' ') / kNumbersOfAxis;
+  const char* at = text.data();
+  const auto next = [&] {
+    int64_t value = 0;
+    const auto [end, error] =
+        std::from_chars(at, text.data() + text.size(), value);
+    if (error != std::errc() || *end != ' ') {
+      throw std::runtime_error(StrCat("'", text, "' is no geometry"));
+    }
+    at = end + 1;
+    return value;
+  };
+  const auto list = [&](size_t count) {
+    std::vector<int64_t> values(count);
+    std::ranges::generate(values, next);
+    return values;
+  };
+  return {.stride = list(rank),
+          .pads = list(2 * rank),
+          .dilation = list(rank),
+          .transposed = next() != 0,
+          .output_padding = list(rank),
+          .groups = next()};
+}
+
 std::string Definition(const ConvCall& call,
                        const std::vector<Operand>& inputs) {
+  const auto* const text = std::get_if<std::string>(&call.geometry);
+  const Geometry geometry = text != nullptr ? ParseGeometry(*text)
+                                            : std::get<Geometry>(call.geometry);
   const pf_tensor x = inputs[0].view();
   const pf_tensor filter = inputs[1].view();
-  const size_t rank = call.stride.size();
+  const size_t rank = geometry.stride.size();
   if (std::cmp_not_equal(filter.ndim, rank + 2) || x.ndim != filter.ndim) {
     throw std::runtime_error(StrCat(
         "with ", rank, " strides, the input and the weight need ", rank + 2,
@@ -25,7 +56,7 @@ std::string Definition(const ConvCall& call,
       call.wants_weight || call.wants_bias || call.wants_input;
   std::string def =
       StrCat("type: '", call.has_sums ? "Fused" : "",
-             call.transposed ? "ConvTranspose" : "Conv",
+             geometry.transposed ? "ConvTranspose" : "Conv",
              gradient ? "Gradient" : "", "' input: ['input', 'weight']");
   const auto blob = [&](bool present, const char* field, const char* name) {
     if (present) def += StrCat(" ", field, ": '", name, "'");
@@ -55,11 +86,11 @@ std::string Definition(const ConvCall& call,
     arg("no_bias", "i: ", !call.wants_bias);
   }
   list("kernels", {filter.shape + (call.channels_last ? 1 : 2), rank});
-  list("strides", call.stride);
-  list("pads", call.pads);
-  list("dilations", call.dilation);
-  if (call.transposed) list("adjs", call.output_padding);
-  arg("group", "i: ", call.groups);
+  list("strides", geometry.stride);
+  list("pads", geometry.pads);
+  list("dilations", geometry.dilation);
+  if (geometry.transposed) list("adjs", geometry.output_padding);
+  arg("group", "i: ", geometry.groups);
   arg("order", call.channels_last ? "s: 'NHWC'" : "s: 'NCHW'");
   arg("exhaustive_search", "i: ", call.switches.search);
   arg("deterministic", "i: ", call.switches.deterministic);

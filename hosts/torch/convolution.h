@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "hosts/torch/operand.h"
@@ -12,9 +13,8 @@
 
 namespace portafilter::torch {
 
-// All that the OperatorDef says, but for the kernel's size.
-struct ConvCall {
-  auto operator<=>(const ConvCall&) const = default;
+struct Geometry {
+  auto operator<=>(const Geometry&) const = default;
 
   std::vector<int64_t> stride;
   std::vector<int64_t> pads;  // The heads, then the tails.
@@ -22,6 +22,15 @@ struct ConvCall {
   bool transposed = false;
   std::vector<int64_t> output_padding;
   int64_t groups = 1;
+};
+
+// All that the OperatorDef says, but for the kernel's size.
+struct ConvCall {
+  auto operator<=>(const ConvCall&) const = default;
+
+  // A text has the same numbers, with a space after each. It is quicker to pass
+  // and to look up than the lists, and is read only once.
+  std::variant<Geometry, std::string> geometry;
   bool channels_last = false;
 
   Switches switches;

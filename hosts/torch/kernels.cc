@@ -1,9 +1,6 @@
 // Registers the kernels with PyTorch's dispatcher. portafilter/torch/_ops.py
 // and _norm.py define the operators, and say why some have ATen's names.
-#include <algorithm>
-#include <charconv>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,7 +17,7 @@ namespace {
 // X, the filter, and then the bias or dY.
 using Tensors = OwnedTensor[3];
 
-ConvCall TakeGeometry(Stack& stack) {
+Geometry TakeGeometry(Stack& stack) {
   return {.stride = stack.TakeInts(),
           .pads = stack.TakeInts(),
           .dilation = stack.TakeInts(),
@@ -32,16 +29,16 @@ ConvCall TakeGeometry(Stack& stack) {
 // Our schemas give both pads of each axis, and the format. ATen's do neither.
 template <bool kIsAten>
 ConvCall TakeCall(Stack& stack, const Tensors& tensors) {
-  ConvCall call = TakeGeometry(stack);
+  Geometry geometry = TakeGeometry(stack);
   if constexpr (kIsAten) {
-    const std::vector<int64_t> heads = call.pads;
-    call.pads.insert(call.pads.end(), heads.begin(), heads.end());
-    call.channels_last =
-        SuggestsChannelsLast(tensors[0], tensors[1], /*for_signals=*/false);
-  } else {
-    call.channels_last = stack.TakeBool();
+    const std::vector<int64_t> heads = geometry.pads;
+    geometry.pads.insert(geometry.pads.end(), heads.begin(), heads.end());
   }
-  return call;
+  return {.geometry = std::move(geometry),
+          .channels_last = kIsAten
+                               ? SuggestsChannelsLast(tensors[0], tensors[1],
+                                                      /*for_signals=*/false)
+                               : stack.TakeBool()};
 }
 
 std::vector<Operand> Run(ConvCall call, std::span<OwnedTensor> tensors) {
@@ -78,41 +75,12 @@ void ForwardWithSums(StackValue* values, uint64_t /*inputs*/,
   }
 }
 
-// The text has TakeGeometry's numbers, with a space after each. It is quicker
-// to pass than the lists.
-ConvCall ParseGeometry(const std::string& text) {
-  constexpr size_t kNumbersOfAxis = 5;
-  const size_t rank = std::ranges::count(text, ' ') / kNumbersOfAxis;
-  const char* at = text.data();
-  const auto next = [&] {
-    int64_t value = 0;
-    const auto [end, error] =
-        std::from_chars(at, text.data() + text.size(), value);
-    if (error != std::errc() || *end != ' ') {
-      throw std::runtime_error(StrCat("'", text, "' is no geometry"));
-    }
-    at = end + 1;
-    return value;
-  };
-  const auto list = [&](size_t count) {
-    std::vector<int64_t> values(count);
-    std::ranges::generate(values, next);
-    return values;
-  };
-  return {.stride = list(rank),
-          .pads = list(2 * rank),
-          .dilation = list(rank),
-          .transposed = next() != 0,
-          .output_padding = list(rank),
-          .groups = next()};
-}
-
 void ForwardOnly(StackValue* values, uint64_t /*inputs*/,
                  uint64_t /*outputs*/) {
   Stack stack(values);
   Tensors tensors = {stack.TakeTensor(), stack.TakeTensor(),
                      stack.TakeOptionalTensor()};
-  ConvCall call = ParseGeometry(stack.TakeString());
+  ConvCall call = {.geometry = stack.TakeString()};
   call.channels_last =
       SuggestsChannelsLast(tensors[0], tensors[1], /*for_signals=*/true);
   stack.Give(std::move(Run(std::move(call), tensors)[0]).Release());

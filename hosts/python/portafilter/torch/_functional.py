@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from portafilter.torch import _autocast, _dispatch_modes, _flops, _ops
 
@@ -28,10 +29,14 @@ def _is_ours(x: Tensor, w: Tensor, bias: Tensor | None) -> bool:
         and (bias is None or type(bias) in _PLAIN)
         and (x.is_cuda or x.is_cpu)
         and x.dtype in _ops.FLOATS
-        and torch.backends.cudnn.enabled
+        # Dynamo cannot trace the quick way to ask.
+        and (
+            torch.backends.cudnn.enabled
+            if is_dynamo_compiling()
+            else torch._C._get_cudnn_enabled() and not torch._C._is_tracing()
+        )
         and forward_ad._current_level < 0
         and not torch._C._are_functorch_transforms_active()
-        and torch._C._get_tracing_state() is None
     )
 
 
@@ -134,9 +139,9 @@ def _convolve(
     if axes == rank + 1:
         rest = w, bias, stride, padding, dilation, groups, output_padding
         return _convolve(rank, x.unsqueeze(0), *rest).squeeze(0)
-    device_type = "cuda" if x.is_cuda else "cpu"
-    if torch.is_autocast_enabled(device_type):
-        dtype = torch.get_autocast_dtype(device_type)
+    is_cuda = x.is_cuda
+    if torch.is_autocast_enabled() if is_cuda else torch.is_autocast_enabled("cpu"):
+        dtype = torch.get_autocast_dtype("cuda" if is_cuda else "cpu")
         x, w = _autocast.cast(x, dtype), _autocast.cast(w, dtype)
         if bias is not None:
             bias = _autocast.cast(bias, dtype)
@@ -147,7 +152,7 @@ def _convolve(
             if torch._C._len_torch_dispatch_stack():
                 convolve = _dispatch_modes.convolve
             elif (
-                x.is_cuda
+                is_cuda
                 and not _needs_gradient(x, w, bias)
                 and (text := _known_geometry(settings))
             ):
@@ -170,9 +175,9 @@ def conv1d(
     groups: int = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv1d`."""
-    arguments: Any = input, weight, bias, stride, padding, dilation, groups
     if _is_ours(input, weight, bias):
-        return _convolve(1, *arguments)
+        return _convolve(1, input, weight, bias, stride, padding, dilation, groups)
+    arguments: Any = input, weight, bias, stride, padding, dilation, groups
     return torch.conv1d(*arguments)
 
 
@@ -186,9 +191,9 @@ def conv2d(
     groups: int = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv2d`."""
-    arguments: Any = input, weight, bias, stride, padding, dilation, groups
     if _is_ours(input, weight, bias):
-        return _convolve(2, *arguments)
+        return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
+    arguments: Any = input, weight, bias, stride, padding, dilation, groups
     return torch.conv2d(*arguments)
 
 
@@ -202,9 +207,9 @@ def conv3d(
     groups: int = 1,
 ) -> Tensor:
     """As `torch.nn.functional.conv3d`."""
-    arguments: Any = input, weight, bias, stride, padding, dilation, groups
     if _is_ours(input, weight, bias):
-        return _convolve(3, *arguments)
+        return _convolve(3, input, weight, bias, stride, padding, dilation, groups)
+    arguments: Any = input, weight, bias, stride, padding, dilation, groups
     return torch.conv3d(*arguments)
 
 
