@@ -43,7 +43,7 @@ std::span<const std::string_view> SolverNames() {
                                        "few_rows",         "halo",
                                        "halo_dw",          "halo_groups",
                                        "patch_gradients",  "patch_statistics",
-                                       "strided_dw",       "warpgroup",
+                                       "strided_signal",   "warpgroup",
                                        "patches",          "via_nhwc",
                                        "batch_split",      "split",
                                        "pointwise",        "cudnn",

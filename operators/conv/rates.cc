@@ -75,7 +75,7 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"pointwise_dw", 5.81, 1.13, 1.27, 0},                // 0.77 to 1.12
     {"pointwise_unaligned", 8.39, 1.16, 6.15, 1.13e-09},  // 0.85 to 1.15
     {"steps", 4.94, 1.15, 0, 0},                          // 0.74 to 1.14
-    {"strided_dw", 5, 0.9, 1.05, 0},
+    {"strided_signal", 5, 0.9, 1.05, 0},
     {"thin_pointwise", 4.15, 0.9, 3.84, 0},         // 0.93 to 1.08
     {"warpgroup_data", 7.54, 0.9, 1.06, 0},         // 0.93 to 1.10
     {"warpgroup_data_nchw", 5.66, 0.958, 1.31, 0},  // 0.90 to 1.11

@@ -21,17 +21,25 @@ inline bool HasSlopeStep(Activation activation) {
          activation != Activation::kIdentity;
 }
 
-// For such an activation, or the identity. As in a norm's gradient, a result of
-// zero counts as below.
-template <typename Real>
-PF_HOST_DEVICE Real TimesSlope(Activation activation, Real result,
-                               Real gradient) {
-  const bool is_bent = (activation != Activation::kIdentity && result <= 0) ||
-                       (activation == Activation::kRelu6 && result >= 6);
-  const Real bent =
-      activation == Activation::kLeakyRelu ? activation.alpha * gradient : 0;
-  return is_bent ? bent : gradient;
-}
+// Multiplies a gradient by the slope of such an activation, or of the identity.
+// As in a norm's gradient, a result of zero counts as below.
+class Slope {
+ public:
+  PF_HOST_DEVICE explicit Slope(Activation activation = {})
+      : least_(activation == Activation::kIdentity ? NAN : 0),
+        most_(activation == Activation::kRelu6 ? 6 : NAN),
+        outside_(activation.alpha) {}
+
+  template <typename Real>
+  PF_HOST_DEVICE Real operator()(Real result, Real gradient) const {
+    const Real bent = outside_ == 0 ? 0 : outside_ * gradient;
+    return result <= least_ || result >= most_ ? bent : gradient;
+  }
+
+ private:
+  float least_, most_;  // NaN for no bound, since no comparison holds for it.
+  float outside_;
+};
 
 struct ConvStep {
   enum Kind {
@@ -84,8 +92,7 @@ struct ConvStep {
     if (reads_image()) {
       const Real other =
           operand(layout.Index(at.sample, at.channel, at.position));
-      return kind == kAdd ? value + other
-                          : TimesSlope(activation, other, value);
+      return kind == kAdd ? value + other : Slope(activation)(other, value);
     }
     const Real first =
         operand((by_sample() ? at.sample * layout.channels : 0) + at.channel);

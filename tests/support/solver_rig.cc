@@ -87,7 +87,7 @@ bool MaySpreadNan(const ConvSolver& solver) {
   constexpr std::string_view kMarked[] = {
       "depthwise_line", "depthwise_strip", "depthwise_band", "depthwise_long",
       "narrow_groups",  "few_channels",    "warpgroup",      "halo",
-      "halo_dw",        "halo_groups",     "strided_dw"};
+      "halo_dw",        "halo_groups",     "strided_signal"};
   return std::ranges::count(kMarked, solver.name()) > 0 ||
          (solver.role() != ConvSolver::Role::kKernel &&
           solver.role() != ConvSolver::Role::kLastResort);

@@ -12,7 +12,7 @@
 #include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/kernels/patch_gradients/patch_gradients.h"
 #include "operators/conv/solvers/kernels/patches/patches.h"
-#include "operators/conv/solvers/kernels/strided_dw/strided_dw.h"
+#include "operators/conv/solvers/kernels/strided_signal/strided_signal.h"
 #include "operators/conv/solvers/kernels/thin_pointwise/thin_pointwise.h"
 #include "operators/conv/solvers/kernels/warpgroup/warpgroup.h"
 #include "operators/conv/solvers/libraries/cudnn_engines.h"
@@ -48,7 +48,7 @@ std::vector<const ConvSolver*> GpuSolvers() {
       &HaloGroupsSolver(),
       &PatchGradientsSolver(),
       &PatchStatisticsSolver(),
-      &StridedDwSolver(),
+      &StridedSignalSolver(),
       &WarpgroupSolver(),
       &PatchesSolver(),
 

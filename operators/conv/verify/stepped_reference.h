@@ -141,11 +141,11 @@ class SteppedReference {
         break;
       }
       if (step.kind == ConvStep::kSlope) {
+        const Slope slope(step.activation);
         const auto result = layer_input_.Get<double>(index);
-        out = Rounded({TimesSlope(step.activation, result, out.value),
-                       TimesSlope(step.activation, result, out.error)});
+        out = Rounded({slope(result, out.value), slope(result, out.error)});
         // A slope of zero clears even a NaN.
-        has_terms = has_terms && TimesSlope(step.activation, result, 1.0) != 0;
+        has_terms = has_terms && slope(result, 1.0) != 0;
         continue;
       }
       double operands = 1;  // Their product.

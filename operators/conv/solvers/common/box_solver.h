@@ -31,7 +31,7 @@ class BoxSolver : public ConvSolver {
     return Work{.kernel = RowOfRates(request.problem),
                 .bytes = LeastBytes(request.problem),
                 .clocks = tilings.front().clocks * request.gpu.multiprocessors,
-                .launches = request.problem.wgrad ? 2.0 : 1.0};
+                .launches = Launches(request.problem)};
   }
 
   StatusOr<std::vector<Candidate>> Candidates(
@@ -90,6 +90,9 @@ class BoxSolver : public ConvSolver {
   }
   // The quickest first.
   virtual std::vector<Tiling> Rank(const ConvRequest& request) const = 0;
+  virtual double Launches(const ConvProblem& problem) const {
+    return problem.wgrad ? 2 : 1;
+  }
   virtual std::string RowOfRates(const ConvProblem& /*problem*/) const {
     return std::string(name());
   }

@@ -229,8 +229,8 @@ class VectorSteps {
     if (step.kind == ConvStep::kAdd) {
       for_each([](float x, float addend) { return x + addend; });
     } else {
-      for_each([activation = step.activation](float x, float result) {
-        return TimesSlope(activation, result, x);
+      for_each([slope = Slope(step.activation)](float x, float result) {
+        return slope(result, x);
       });
     }
   }

@@ -152,7 +152,8 @@ std::string DrawSolver(Random& random, Family family, bool planar) {
       return random.Pick({"patches", "patches", "patch_gradients"});
     default:
       return random.OneIn(2) && family == Family::kDense
-                 ? random.Pick({"warpgroup", "halo", "halo_dw", "strided_dw"})
+                 ? random.Pick(
+                       {"warpgroup", "halo", "halo_dw", "strided_signal"})
                  : random.Pick({"via_nhwc", "via_nhwc", "batch_split",
                                 "batch_split", "cudnn", "cudnn", "split",
                                 "epilogue", "explicit_padding", "realign",
@@ -232,10 +233,16 @@ void SuitPatchGradients(SweepCase& test) {
   }
 }
 
-void SuitStridedDw(SweepCase& test) {
+void SuitStridedSignal(SweepCase& test) {
   ConvGeometry g = test.problem.geometry;
-  g = {g.batch, std::max<int64_t>(g.group_channels(), 64),
-       std::max<int64_t>(g.group_filters(), 64), 1, g.axes};
+  g = {g.batch,
+       std::max<int64_t>(RoundUp(g.group_channels(), 8), 64),
+       std::max<int64_t>(g.group_filters(), 64),
+       1,
+       {ConvAxis(), ConvAxis(), g.width()}};
+  g.axes[2].in *= test.problem.geometry.height().in;
+  test.rank = 1;
+  test.tail_pads[0] = test.tail_pads[1] = 0;
   ConvAxis& width = g.axes[2];
   const int64_t kernel = std::max<int64_t>(width.kernel, 2);
   width = MakeAxis(RoundUp(std::max(width.in, kernel * width.dilation), 8),
@@ -253,8 +260,8 @@ void SuitStridedDw(SweepCase& test) {
 // Chance alone seldom meets all the conditions of these solvers.
 void SuitForcedSolver(Random& random, SweepCase& test) {
   const std::string& solver = test.policy.solver;
-  if (solver == "strided_dw") {
-    SuitStridedDw(test);
+  if (solver == "strided_signal") {
+    SuitStridedSignal(test);
     test.problem.type = random.Pick({DataType::kFloat16, DataType::kBFloat16});
   }
   if (solver != "halo_dw" && solver != "halo_groups" &&

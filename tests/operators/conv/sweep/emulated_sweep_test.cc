@@ -16,7 +16,7 @@
 #include "operators/conv/solvers/kernels/narrow_groups/narrow_groups.h"
 #include "operators/conv/solvers/kernels/patch_gradients/patch_gradients.h"
 #include "operators/conv/solvers/kernels/patches/patches.h"
-#include "operators/conv/solvers/kernels/strided_dw/strided_dw.h"
+#include "operators/conv/solvers/kernels/strided_signal/strided_signal.h"
 #include "operators/conv/solvers/kernels/thin_pointwise/thin_pointwise.h"
 #include "operators/conv/solvers/kernels/warpgroup/warpgroup.h"
 #include "operators/conv/solvers/rewrites/batch_split.h"
@@ -43,7 +43,7 @@ SolverList OwnSolvers() {
       &ViaNchwSolver(),       &NarrowGroupsSolver(),    &FewChannelsSolver(),
       &ThinPointwiseSolver(), &FewRowsSolver(),         &HaloSolver(),
       &HaloDwSolver(),        &HaloGroupsSolver(),      &PatchGradientsSolver(),
-      &StridedDwSolver(),     &WarpgroupSolver(),       &PatchesSolver(),
+      &StridedSignalSolver(), &WarpgroupSolver(),       &PatchesSolver(),
       &ViaNhwcSolver(),       &BatchSplitSolver(),      &SplitPassesSolver(),
       &EpilogueSolver(),      &ExplicitPaddingSolver(), &RealignSolver(),
       &DirectSolver()};

@@ -9,6 +9,27 @@
 
 namespace portafilter::patch_gradients {
 
+__device__ __forceinline__ void StoreResult(const Task& task,
+                                            const Corner& corner, int block,
+                                            uint32_t box) {
+  corner.Of(task, task.target, block,
+            [&](const int(&at)[5]) { StoreBox(box, task.out_map, at); });
+}
+
+// Waits for the results that a stage holds, and stores them.
+__device__ __forceinline__ void StoreResultsInStage(const Task& task, int tile,
+                                                    const BoxRing& ring) {
+  const Corner corner(task, tile);
+  ring.WaitUntil(kTransformed);
+  if (!LeadsWarp()) return;
+#pragma unroll 1
+  for (int i = 0; i < task.target_blocks; ++i) {
+    StoreResult(task, corner, Slice(task).first_block + i,
+                ring.stage() + ImageBox(task, kCorrelatedImage, i));
+  }
+  WaitForStores<0>();
+}
+
 template <typename T, bool kWritesX, Mode kMode>
 class DataPass {
  public:
@@ -34,12 +55,13 @@ class DataPass {
         release_if(!kInPlace && block + kGroups >= task_.target_blocks);
         Store(sums[0], ring.stage(), corner, block);
       }
-      if constexpr (kInPlace) {
-        if (Leads()) WaitForStores<0>();
-        release_if(true);
-      }
       block -= task_.target_blocks;
-      ring.Advance();
+      if constexpr (kInPlace) {
+        FenceForTensorCores();
+        ring.Leave(kTransformed);
+      } else {
+        ring.Advance();
+      }
     }
     if (Leads()) WaitForStores<0>();
     if constexpr (kMode != Mode::kGradients) StoreStatistics();
@@ -48,7 +70,8 @@ class DataPass {
  private:
   static constexpr int kGroups = DataGroups(kMode);
   static constexpr int kBuffers = ResultBuffers(kMode) / kGroups;
-  // The results take the place of the box that they are correlated with.
+  // The results take the place of the box that they are correlated with, and
+  // another warp stores them.
   static constexpr bool kInPlace = kBuffers == 0;
 
   static __device__ __forceinline__ int lane() {
@@ -126,8 +149,8 @@ class DataPass {
       float pair[2] = {sums[2 * m], sums[2 * m + 1]};
 #pragma unroll
       for (int j = 0; kInPlace && j < 2; ++j) {
-        pair[j] = TimesSlope(task_.slope_of, HalfOf(images[kInputImage][m], j),
-                             pair[j] + HalfOf(images[kAddendImage][m], j));
+        pair[j] = task_.slope(HalfOf(images[kInputImage][m], j),
+                              pair[j] + HalfOf(images[kAddendImage][m], j));
       }
       results[m] = PackPair<T>(pair[0], pair[1]);
       const uint32_t others =
@@ -151,14 +174,13 @@ class DataPass {
       Finish(sums + 8 * step, stage, block, step, results, statistics);
       StoreTransposedMatrices(MatrixRow(buffer, step), results);
     }
-    FenceForTensorCores();
-    SyncWarpgroup(group_);
-    if (Leads()) {
-      corner.Of(
-          task_, task_.target, slice_.first_block + block,
-          [&](const int(&at)[5]) { StoreBox(buffer, task_.out_map, at); });
+    if constexpr (!kInPlace) {
+      FenceForTensorCores();
+      SyncWarpgroup(group_);
+      if (Leads())
+        StoreResult(task_, corner, slice_.first_block + block, buffer);
+      __syncwarp();
     }
-    __syncwarp();
     if constexpr (kMode != Mode::kGradients) AddToTotals(statistics, block);
   }
 

@@ -45,21 +45,24 @@ __device__ __forceinline__ void LoadTiles(const Task& task, BoxRing ring) {
   }
 }
 
-// The warps of all slices share out the source's blocks.
+// The warps that have nothing to load. For db, those of all slices share out
+// the source's blocks.
 template <typename T>
-__device__ __forceinline__ void SumBias(const Task& task, int warp,
-                                        BoxRing ring) {
+__device__ __forceinline__ void SumBiasAndStore(const Task& task, int warp,
+                                                bool stores, BoxRing ring) {
   constexpr int kMostBlocks = (kMostProducts - 1) / kSummingWarps + 1;
   const Slice slice(task);
   const auto block_of = [&](int i) {
     return (i * kSummingWarps + warp) * task.slices.value() + slice.index;
   };
+  const int blocks =
+      task.bias_partials == nullptr ? 0 : task.source_blocks.value();
   BoxSums<T> sums[kMostBlocks];
   for (int tile = slice.part; tile < task.tiles; tile += task.parts) {
     ring.WaitUntil(kLoaded);
 #pragma unroll
     for (int i = 0; i < kMostBlocks; ++i) {
-      if (block_of(i) >= task.source_blocks.value()) continue;
+      if (block_of(i) >= blocks) continue;
 #pragma unroll 4
       for (int row = 0; row < kBlock;
            row += BoxSums<T>::RowsAtOnce(kRowBytes)) {
@@ -68,12 +71,13 @@ __device__ __forceinline__ void SumBias(const Task& task, int warp,
                     kRowBytes);
       }
     }
+    if (stores) StoreResultsInStage(task, tile, ring);
     ring.Leave(kSpent);
   }
   const Task::Matrix& source = task.source;
 #pragma unroll
   for (int i = 0; i < kMostBlocks; ++i) {
-    if (block_of(i) >= task.source_blocks.value()) continue;
+    if (block_of(i) >= blocks) continue;
     const auto [run, column] = source.PlaceOf(block_of(i));
     sums[i].Store(kRowBytes,
                   task.bias_partials +
@@ -136,10 +140,12 @@ __device__ __forceinline__ void SumFilterGradient(const Task& task, int first,
 template <typename T, bool kWritesX, Mode kMode>
 __global__ void __launch_bounds__(kThreads, 1)
     PatchGradientsKernel(const __grid_constant__ Task task) {
-  const bool sums_bias = task.bias_partials != nullptr;
+  constexpr bool kInPlace = ResultBuffers(kMode) == 0;
+  const int helpers =
+      task.bias_partials != nullptr ? kSummingWarps : (kInPlace ? 1 : 0);
+  const int warpgroups = (Products(task) > 1 ? 2 : 1) + (kInPlace ? 0 : 1);
   const BoxRing ring =
-      task.ring.Start(1, (Products(task) > 1 ? 3 : 2) * kWarpsInGroup +
-                             (sums_bias ? kSummingWarps : 0));
+      task.ring.Start(kWarpsInGroup, warpgroups * kWarpsInGroup + helpers);
   const int warpgroup = UniformWarp() / kWarpsInGroup;
   const int warp = UniformWarp() % kWarpsInGroup;
   FollowEarlierKernel();
@@ -147,8 +153,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     LowerRegisterLimit<64>();
     if (warp == kSummingWarps) {
       LoadTiles<kWritesX>(task, ring);
-    } else if (sums_bias) {
-      SumBias<T>(task, warp, ring);
+    } else if (warp < helpers) {
+      SumBiasAndStore<T>(task, warp, kInPlace && warp == 0, ring);
     }
   } else if (warpgroup == 1) {
     LowerRegisterLimit<96>();

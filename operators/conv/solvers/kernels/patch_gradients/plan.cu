@@ -95,9 +95,10 @@ Status Run(const ConvProblem& problem, const Layer& layer, const Tiling& tiling,
                .tiles = tiling.tiles,
                .parts = tiling.parts,
                .partials = reinterpret_cast<float*>(launch.workspace),
-               .partial_statistics = statistics.Place(buffers, of_statistics)};
+               .partial_statistics = statistics.Place(buffers, of_statistics),
+               .slope = Slope()};
   if (const auto slope = problem.FindAfter(ConvStep::kSlope)) {
-    task.slope_of = problem.after[*slope].activation;
+    task.slope = Slope(problem.after[*slope].activation);
   }
   if (problem.has_bias_gradient()) {
     task.bias_partials = task.partials + tiling.parts * weights;

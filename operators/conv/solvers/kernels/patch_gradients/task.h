@@ -42,7 +42,7 @@ struct Task {
   float* partials;       // All of dW for each part.
   float* bias_partials;  // The source's columns for each part. Null for no db.
   float* partial_statistics;  // Null for none.
-  Activation slope_of;
+  Slope slope;
 };
 
 // The block's share of the target's columns and of the tiles.

@@ -1,6 +1,6 @@
-// How dW is cut into slices, and the rows of X into stretches.
-#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_TILING_H_
-#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_TILING_H_
+// How dW is cut into slices, dX into tiles, and the rows of X into stretches.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_TILING_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_TILING_H_
 
 #include <string>
 #include <vector>
@@ -8,18 +8,34 @@
 #include "operators/conv/solver.h"
 #include "operators/conv/solvers/common/boxes.h"
 
-namespace portafilter::strided_dw {
+namespace portafilter::strided_signal {
 
+// A pair is two neighbouring positions of X, one of each phase.
 inline constexpr int kStride = 2;
-// A slice of dW has that many channels and filters, at a few taps of one row.
+
+// A slice of dW has that many channels and filters, at a few taps.
 inline constexpr int kTileSide = 128;
 inline constexpr int kMostTaps = 3;
 
-// A row of a box: positions of one channel of X, or filters at one of Y.
+// A row of a box: positions of X, filters of Y, or channels of W.
 inline constexpr int kRowValues = 64;
 inline constexpr int kRowBytes = 2 * kRowValues;
 inline constexpr int kXBoxBytes = kTileSide * kRowBytes;
 inline constexpr int kBoxPairs = kRowValues / kStride;
+
+// A tile of dX has kTileSide channels of that many pairs. A stage has all taps
+// of a few filters: a box of W for each tap and warpgroup, and then one of Y.
+inline constexpr int kTilePairs = 192;
+inline constexpr int kMostDataTaps = 4;
+inline constexpr int kStageFilters = 32;
+inline constexpr int kWBoxBytes = kStageFilters * kRowBytes;
+
+struct DataTiling {
+  int y_rows = 0;  // That the taps meet for one tile.
+  int row_tiles = 0;
+  int tiles = 0;
+  RingMemory ring = {};
+};
 
 struct Tiling {
   // Tuning files store it.
@@ -29,17 +45,18 @@ struct Tiling {
     return RoundUp(y_rows * kRowBytes, kStageAlignment);
   }
 
-  // The choice: a stage has a stretch of that many boxes from one row of X.
+  // The choice: a stage of dW has a stretch of that many boxes of X.
   int x_boxes;
 
   int taps = 0;    // Of a slice.
-  int y_rows = 0;  // That those taps pair with a stretch.
+  int y_rows = 0;  // That those taps meet for one stretch.
   int slices = 0;
   int row_stretches = 0;
   int stretches = 0;  // Of a slice, through the batch.
   int parts = 0;      // The blocks that share those.
   int multiprocessors = 0;
   RingMemory ring = {};
+  DataTiling data = {};
   double clocks = 0;  // An estimate, for one multiprocessor.
 };
 
@@ -54,6 +71,6 @@ std::vector<Tiling> RankTilings(const ConvRequest& request);
 // In plan.cu.
 StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling);
 
-}  // namespace portafilter::strided_dw
+}  // namespace portafilter::strided_signal
 
-#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_TILING_H_
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_TILING_H_

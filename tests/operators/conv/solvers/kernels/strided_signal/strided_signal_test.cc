@@ -1,25 +1,25 @@
-#include "operators/conv/solvers/kernels/strided_dw/strided_dw.h"
+#include "operators/conv/solvers/kernels/strided_signal/strided_signal.h"
 
 #include <set>
 #include <string>
 #include <tuple>
 
-#include "operators/conv/solvers/kernels/strided_dw/tiling.h"
+#include "operators/conv/solvers/kernels/strided_signal/tiling.h"
 #include "tests/support/box_solver_test.h"
 
 namespace portafilter {
 namespace {
 
-using strided_dw::Tiling;
+using strided_signal::Tiling;
 
-class StridedDwTest : public BoxSolverTest<Tiling> {
+class StridedSignalTest : public BoxSolverTest<Tiling> {
  protected:
-  StridedDwTest()
-      : BoxSolverTest(StridedDwSolver(),
+  StridedSignalTest()
+      : BoxSolverTest(StridedSignalSolver(),
                       "wgrad f16 nchw n1 c64 k64 i8 o4 f2 s2") {}
 
   std::vector<Tiling> Rank(const ConvRequest& request) const override {
-    return strided_dw::RankTilings(request);
+    return strided_signal::RankTilings(request);
   }
 
   void Note(const ConvProblem& /*problem*/, const Tiling& tiling) override {
@@ -42,25 +42,34 @@ ConvProblem RandomLayer(Random& random) {
   g.batch = random.Between(1, 2 * scale);
   g.channels = random.Between(64, 140 * scale);
   g.filters = random.Between(64, 140 * scale);
-  const int64_t rank = random.Pick({1, 1, 2, 3});
-  for (int64_t axis = 3 - rank; axis < 2; ++axis) {
-    g.axes[axis] = MakeAxis(random.Between(1, 2 * scale), random.Between(1, 2),
-                            random.Between(1, 2), random.Between(1, 2),
-                            random.Between(0, 1), 0);
+  if (random.OneIn(2)) {
+    problem.writes = Side::kX;
+    problem.accumulate = false;
+    g.channels = RoundUp(g.channels, 8);
   }
-  g.axes[2] = MakeAxis(8 * random.Between(3, rank == 1 ? 30 * scale : 10),
-                       random.Between(2, 7), 2, random.Pick({1, 1, 2, 3}),
+  g.axes[2] = MakeAxis(8 * random.Between(3, 60 * scale),
+                       random.Between(2, problem.dgrad() ? 4 : 7), 2,
+                       random.Pick({1, 1, 3, problem.dgrad() ? 1 : 2}),
                        random.Between(-1, 4), random.Between(-1, 4));
   return problem;
 }
 
-TEST_F(StridedDwTest, MatchesTheReference) {
-  EXPECT_TRUE(
-      Solves(StridedDwSolver(),
-             "wgrad+sum_y f16 nchw n2 c65 k70 i3x24 o2x12 f2x3 s1x2 p0x1"));
+TEST_F(StridedSignalTest, MatchesTheReference) {
+  EXPECT_TRUE(Solves(StridedSignalSolver(),
+                     "dgrad+wgrad+sum_y f16 nchw n2 c72 k70 i24 o12 f3 s2 p1"));
 }
 
-TEST_F(StridedDwTest, EveryKindOfSliceIsExact) {
+TEST_F(StridedSignalTest, EveryCountOfTapsGivesAnExactDataPass) {
+  for (int taps = 2; taps <= strided_signal::kMostDataTaps; ++taps) {
+    for (const int pad : {0, 1}) {
+      ConvProblem problem = *ParseProblem("dgrad+wgrad f16 nchw n2 c136 k100");
+      problem.geometry.axes[2] = MakeAxis(400, taps, 2, 1, pad, pad);
+      EXPECT_OK(Verify(problem, 0, /*step=*/2)) << problem;
+    }
+  }
+}
+
+TEST_F(StridedSignalTest, EveryKindOfSliceIsExact) {
   for (const char* filter : {"f3 p1", "f2"}) {
     for (const char* sizes : {"n1 i136 o68", "n3 i648 o324"}) {
       for (const char* channels : {"c64 k72", "c136 k129"}) {
@@ -72,24 +81,28 @@ TEST_F(StridedDwTest, EveryKindOfSliceIsExact) {
   EXPECT_EQ(kinds_.size(), 8U);
 }
 
-TEST_F(StridedDwTest, RandomLayersAreExact) {
-  for (int seed = 0; seed < (rig::IsEmulated() ? 16 : 150); ++seed) {
+TEST_F(StridedSignalTest, RandomLayersAreExact) {
+  for (int seed = 0; seed < (rig::IsEmulated() ? 24 : 200); ++seed) {
     Random random(seed);
     const ConvProblem problem = RandomLayer(random);
     EXPECT_OK(Verify(problem, seed, rig::IsEmulated() ? 2 : 1)) << problem;
   }
 }
 
-TEST_F(StridedDwTest, RefusalsNameTheirCause) {
+TEST_F(StridedSignalTest, RefusalsNameTheirCause) {
   const std::string layer = "wgrad f16 nchw n1 c64 ";
   EXPECT_ERROR(Applies(layer + "k64 i8 o7 f2"), "stride 2");
   EXPECT_ERROR(Applies(layer + "k63 i8 o4 f2 s2"), "under 64");
   EXPECT_ERROR(Applies(layer + "k64 i12 o6 f2 s2"), "whole");
+  EXPECT_ERROR(Applies(layer + "k64 i2x8 o2x4 f1x2 s1x2"), "one axis");
+  EXPECT_ERROR(Applies("dgrad+" + layer + "k64 i8 o2 f5 s2"), "4 taps");
+  EXPECT_ERROR(Applies("accumulate+dgrad+" + layer + "k64 i8 o4 f2 s2"),
+               "dW's memory");
   ASSERT_OK_AND_ASSIGN(
       const ConvRequest request,
       rig::MakeRequest(*ParseProblem(layer + "k64 i8 o4 f2 s2"),
                        {.workspace_limit = 511, .limit_is_stated = true}));
-  EXPECT_ERROR(StridedDwSolver().CheckApplicable(request), "512 bytes");
+  EXPECT_ERROR(StridedSignalSolver().CheckApplicable(request), "512 bytes");
 }
 
 }  // namespace

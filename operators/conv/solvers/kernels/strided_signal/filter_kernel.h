@@ -1,28 +1,18 @@
-// A block is three warpgroups. One loads, and two sum 64 of a slice's channels
-// each. A stage has its boxes of X, and then two of Y.
-#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_KERNEL_H_
-#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_KERNEL_H_
+// dW. A stage has its boxes of X, and then two of Y.
+#ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_FILTER_KERNEL_H_
+#define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_FILTER_KERNEL_H_
 
-#include "operators/conv/solvers/common/box_ring.h"
 #include "operators/conv/solvers/common/results.h"
-#include "operators/conv/solvers/kernels/strided_dw/tiling.h"
+#include "operators/conv/solvers/kernels/strided_signal/taps.h"
 
-namespace portafilter::strided_dw {
+namespace portafilter::strided_signal {
 
-inline constexpr int kThreads = 3 * kWarpgroupSize;
-inline constexpr int kStepPairs = 16;
-
-struct Task {
-  struct Axis {
-    Divisor out, kernel;
-    int stride, dilation, pad;
-  };
-
+struct FilterTask {
   TensorMap x_map, y_map;
   SoleRing ring;
-  Axis axes[3];
+  Taps taps;
   Divisor filter_tiles, channel_tiles, tap_groups, row_stretches;
-  int channels, filters, taps;
+  int channels, filters;
   int x_boxes, y_rows, y_box_bytes;
   int stretches, parts;
   float* partials;  // All of dW for each part, or null if there is one.
@@ -33,7 +23,7 @@ struct Task {
 // The block's share of dW and of the stretches.
 template <int kTaps>
 struct Slice {
-  __device__ __forceinline__ explicit Slice(const Task& task) {
+  __device__ __forceinline__ explicit Slice(const FilterTask& task) {
     int rest = blockIdx.x;
     const auto peel = [&](const Divisor& count) {
       const auto [outer, index] = count.Divide(rest);
@@ -42,51 +32,34 @@ struct Slice {
     };
     first_filter = peel(task.filter_tiles) * kTileSide;
     first_channel = peel(task.channel_tiles) * kTileSide;
-    first_tap[2] = peel(task.tap_groups) * kTaps;
-    first_tap[1] = peel(task.axes[1].kernel);
-    first_tap[0] = peel(task.axes[0].kernel);
+    first_tap = peel(task.tap_groups) * kTaps;
     part = rest;
+    last_shift = task.taps.Shift(first_tap + kTaps - 1);
   }
 
-  // Output p meets position 2 (p + Shift) + Phase of X at that one of its taps.
-  __device__ __forceinline__ int Shift(const Task& task, int tap) const {
-    return Offset(task, 2, tap) >> 1;
-  }
-  __device__ __forceinline__ int Phase(const Task& task, int tap) const {
-    return Offset(task, 2, tap) & 1;
-  }
-  __device__ __forceinline__ int Offset(const Task& task, int a,
-                                        int tap = 0) const {
-    return (first_tap[a] + tap) * task.axes[a].dilation - task.axes[a].pad;
-  }
-
-  int first_filter, first_channel, first_tap[3], part;
+  int first_filter, first_channel, first_tap, part, last_shift;
 };
 
 template <int kTaps>
-__device__ __forceinline__ void LoadStretches(const Task& task, BoxRing ring) {
+__device__ __forceinline__ void LoadStretches(const FilterTask& task,
+                                              BoxRing ring) {
   const Slice<kTaps> slice(task);
   for (int index = slice.part; index < task.stretches; index += task.parts) {
     ring.Fill([&] {
-      const auto [row, in_row] = task.row_stretches.Divide(index);
-      const auto [plane, y] = task.axes[1].out.Divide(row);
-      const auto [sample, z] = task.axes[0].out.Divide(plane);
+      const auto [sample, in_row] = task.row_stretches.Divide(index);
       const int pair = in_row * task.x_boxes * kBoxPairs;
 #pragma unroll 1
       for (int i = 0; i < task.x_boxes; ++i) {
         CopyBox(ring.stage() + i * kXBoxBytes, task.x_map,
-                {kStride * pair + i * kRowValues,
-                 y * task.axes[1].stride + slice.Offset(task, 1),
-                 z * task.axes[0].stride + slice.Offset(task, 0),
-                 slice.first_channel, sample},
+                {kStride * pair + i * kRowValues, slice.first_channel, sample},
                 kXBoxBytes, ring.barrier(kLoaded));
       }
 #pragma unroll 1
       for (int i = 0; i < kTileSide / kRowValues; ++i) {
         CopyBox(ring.stage() + task.x_boxes * kXBoxBytes + i * task.y_box_bytes,
                 task.y_map,
-                {slice.first_filter + i * kRowValues,
-                 pair - slice.Shift(task, kTaps - 1), y, z, sample},
+                {slice.first_filter + i * kRowValues, pair - slice.last_shift,
+                 sample},
                 task.y_rows * kRowBytes, ring.barrier(kLoaded));
       }
     });
@@ -103,13 +76,9 @@ __device__ __forceinline__ int OwnChannel() {
 
 template <typename T, int kTaps>
 __device__ __forceinline__ void StoreSums(
-    const Task& task, const float (&sums)[kTaps][kTileSide / 2]) {
+    const FilterTask& task, const float (&sums)[kTaps][kTileSide / 2]) {
   const Slice<kTaps> slice(task);
-  const int width = task.axes[2].kernel.value();
-  const int first_tap =
-      (slice.first_tap[0] * task.axes[1].kernel.value() + slice.first_tap[1]) *
-          width +
-      slice.first_tap[2];
+  const int taps = task.taps.count;
   const auto for_each = [&](const auto& store) {
 #pragma unroll
     for (int i = 0; i < kTileSide / 2; ++i) {
@@ -118,10 +87,10 @@ __device__ __forceinline__ void StoreSums(
       const int channel = slice.first_channel + OwnChannel() + i / 2 % 2 * 8;
       if (filter >= task.filters || channel >= task.channels) continue;
       const int first =
-          (filter * task.channels + channel) * task.taps + first_tap;
+          (filter * task.channels + channel) * taps + slice.first_tap;
 #pragma unroll
       for (int tap = 0; tap < kTaps; ++tap) {
-        if (slice.first_tap[2] + tap < width) store(first + tap, sums[tap][i]);
+        if (slice.first_tap + tap < taps) store(first + tap, sums[tap][i]);
       }
     }
   };
@@ -130,23 +99,24 @@ __device__ __forceinline__ void StoreSums(
       task.blend.Store(sum, static_cast<T*>(task.dw) + index);
     });
   } else {
-    float* const to = task.partials + int64_t{slice.part} * task.filters *
-                                          task.channels * task.taps;
+    float* const to = task.partials +
+                      int64_t{slice.part} * task.filters * task.channels * taps;
     for_each([&](int index, float sum) { to[index] = sum; });
   }
 }
 
 template <typename T, int kTaps>
-__device__ __forceinline__ void SumStretches(const Task& task, BoxRing ring) {
+__device__ __forceinline__ void SumStretches(const FilterTask& task,
+                                             BoxRing ring) {
   const Slice<kTaps> slice(task);
   // These pick a phase from two pairs, and say where a tap's rows of Y start.
   uint32_t selectors[kTaps];
   int y_starts[kTaps];
 #pragma unroll
   for (int tap = 0; tap < kTaps; ++tap) {
-    selectors[tap] = slice.Phase(task, tap) == 0 ? 0x5410 : 0x7632;
-    y_starts[tap] = (slice.Shift(task, kTaps - 1) - slice.Shift(task, tap)) *
-                    kRowBytes / 16;
+    const int own = slice.first_tap + tap;
+    selectors[tap] = task.taps.Phase(own) == 0 ? 0x5410 : 0x7632;
+    y_starts[tap] = (slice.last_shift - task.taps.Shift(own)) * kRowBytes / 16;
   }
   const uint32_t own_pairs =
       Swizzle(OwnChannel() * kRowBytes + threadIdx.x % 4 * 8, kRowBytes);
@@ -164,7 +134,7 @@ __device__ __forceinline__ void SumStretches(const Task& task, BoxRing ring) {
     int step = 0;
 #pragma unroll 1
     do {
-      constexpr int kBoxSteps = kBoxPairs / kStepPairs;
+      constexpr int kBoxSteps = kBoxPairs / kStepDepth;
       uint2 pairs[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -189,8 +159,8 @@ __device__ __forceinline__ void SumStretches(const Task& task, BoxRing ring) {
       }
       ArriveIf(LeadsWarp() && spent != 0, spent);
       spent = 0;
-      columns = Advanced(columns, kStepPairs * kRowBytes / 16);
-    } while (++step < task.x_boxes * kBoxPairs / kStepPairs);
+      columns = Advanced(columns, kStepDepth * kRowBytes / 16);
+    } while (++step < task.x_boxes * kBoxPairs / kStepDepth);
     spent = ring.barrier(kSpent);
     ring.Advance();
     index += task.parts;
@@ -201,19 +171,12 @@ __device__ __forceinline__ void SumStretches(const Task& task, BoxRing ring) {
 
 template <typename T, int kTaps>
 __global__ void __launch_bounds__(kThreads, 1)
-    StridedDwKernel(const __grid_constant__ Task task) {
-  const BoxRing ring = task.ring.Start(1, 2 * kWarpsInGroup);
-  const int warp = UniformWarp();
-  FollowEarlierKernel();
-  if (warp < kWarpsInGroup) {
-    LowerRegisterLimit<24>();
-    if (warp == 0) LoadStretches<kTaps>(task, ring);
-  } else {
-    RaiseRegisterLimit<240>();
-    SumStretches<T, kTaps>(task, ring);
-  }
+    FilterKernel(const __grid_constant__ FilterTask task) {
+  RunWarpgroups(
+      task.ring, [&](BoxRing ring) { LoadStretches<kTaps>(task, ring); },
+      [&](BoxRing ring) { SumStretches<T, kTaps>(task, ring); });
 }
 
-}  // namespace portafilter::strided_dw
+}  // namespace portafilter::strided_signal
 
-#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_DW_KERNEL_H_
+#endif  // PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_FILTER_KERNEL_H_

@@ -1,0 +1,112 @@
+#include "operators/conv/solvers/kernels/strided_signal/tiling.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace portafilter::strided_signal {
+namespace {
+
+double EstimateClocks(const ConvRequest& request, const Tiling& tiling) {
+  constexpr double kMultiplyAddsPerClock = 2048 * 2;
+  constexpr double kStageClocks = 60;
+  constexpr double kCacheBytesPerClock = 36;
+  constexpr double kMemoryBytesPerClock = 11;
+  constexpr double kTapStoreClocks = 4000;
+  constexpr double kTileStoreClocks = 4000;
+  const ConvProblem& problem = request.problem;
+  const ConvGeometry& g = problem.geometry;
+  const auto stage = [](int64_t multiply_adds, const RingMemory& ring) {
+    return kStageClocks +
+           std::max(static_cast<double>(multiply_adds) / kMultiplyAddsPerClock,
+                    ring.stage_bytes / kCacheBytesPerClock);
+  };
+  const int stretch = tiling.x_boxes * kBoxPairs;
+  double clocks =
+      CeilDiv(tiling.slices * tiling.parts, tiling.multiprocessors) *
+      (CeilDiv(tiling.stretches, tiling.parts) *
+           stage(int64_t{kTileSide} * kTileSide * tiling.taps * stretch,
+                 tiling.ring) +
+       tiling.taps * kTapStoreClocks);
+  int64_t copied = 2 * g.y_size();
+  if (tiling.parts > 1) copied += int64_t{4} * tiling.parts * g.w_size();
+  if (problem.dgrad()) {
+    copied += 2 * g.w_size();
+    clocks += CeilDiv(tiling.data.tiles, tiling.multiprocessors) *
+              (static_cast<double>(CeilDiv(g.filters, kStageFilters)) *
+                   stage(g.taps() * kTileSide * kTilePairs * kStageFilters,
+                         tiling.data.ring) +
+               kTileStoreClocks);
+  }
+  return clocks + BytesOf(problem, copied) / kMemoryBytesPerClock /
+                      tiling.multiprocessors;
+}
+
+// As many as leave room for the copy of Y and its sums.
+int64_t PartsThatFit(const ConvRequest& request) {
+  const size_t limit = request.policy.effective_limit();
+  const size_t copy = BytesOfCopy(request.problem.geometry);
+  const size_t room = limit - std::min(limit, copy + copy / 8);
+  return static_cast<int64_t>(
+      room / (request.problem.geometry.w_size() * sizeof(float)));
+}
+
+// The positions of Y that those taps meet at that many pairs.
+int64_t RowsOfY(const ConvAxis& axis, int64_t taps, int pairs) {
+  return pairs + CeilDiv((taps - 1) * axis.dilation, kStride);
+}
+
+std::optional<DataTiling> TileDataPass(const ConvRequest& request) {
+  if (!request.problem.dgrad()) return DataTiling();
+  const ConvGeometry& g = request.problem.geometry;
+  const int64_t y_rows = RowsOfY(g.width(), g.taps(), kTilePairs);
+  const int64_t row_tiles = CeilDiv(g.width().in, kStride * kTilePairs);
+  const int64_t tiles = g.batch * row_tiles * CeilDiv(g.channels, kTileSide);
+  if (y_rows > kMostBoxSide || tiles > INT32_MAX / 2) return std::nullopt;
+  const int64_t stage_bytes =
+      2 * g.taps() * kWBoxBytes +
+      RoundUp(y_rows * 2 * kStageFilters, kStageAlignment);
+  return DataTiling{
+      static_cast<int>(y_rows), static_cast<int>(row_tiles),
+      static_cast<int>(tiles),
+      RingMemory::Fit(request.gpu, static_cast<int>(stage_bytes), 0)};
+}
+
+}  // namespace
+
+std::vector<Tiling> RankTilings(const ConvRequest& request) {
+  const ConvGeometry& g = request.problem.geometry;
+  const ConvAxis& axis = g.width();
+  const int taps = EvenSide(static_cast<int>(axis.kernel), kMostTaps);
+  const int64_t slices = CeilDiv(g.channels, kTileSide) *
+                         CeilDiv(g.filters, kTileSide) *
+                         CeilDiv(axis.kernel, taps);
+  const std::optional<DataTiling> data = TileDataPass(request);
+  std::vector<Tiling> tilings;
+  for (const int x_boxes : {2, 1}) {
+    const int64_t y_rows = RowsOfY(axis, taps, x_boxes * kBoxPairs);
+    if (y_rows > kMostBoxSide || !data) continue;
+    const int64_t row_stretches = CeilDiv(axis.in, x_boxes * kRowValues);
+    Tiling tiling = {.x_boxes = x_boxes,
+                     .taps = taps,
+                     .y_rows = static_cast<int>(y_rows),
+                     .slices = static_cast<int>(slices),
+                     .row_stretches = static_cast<int>(row_stretches),
+                     .stretches = static_cast<int>(g.batch * row_stretches),
+                     .multiprocessors = request.gpu.multiprocessors,
+                     .data = *data};
+    tiling.ring = RingMemory::Fit(
+        request.gpu,
+        x_boxes * kXBoxBytes + kTileSide / kRowValues * tiling.y_box_bytes(),
+        0);
+    if (tiling.ring.stages < 2) continue;
+    tiling.parts = static_cast<int>(std::clamp<int64_t>(
+        std::min(tiling.multiprocessors / slices, PartsThatFit(request)), 1,
+        tiling.stretches));
+    tiling.clocks = EstimateClocks(request, tiling);
+    tilings.push_back(tiling);
+  }
+  std::ranges::stable_sort(tilings, {}, &Tiling::clocks);
+  return tilings;
+}
+
+}  // namespace portafilter::strided_signal
