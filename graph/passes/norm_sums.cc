@@ -105,7 +105,7 @@ class SumMover {
   }
 
   // With the sums of the whole batch if it can.
-  StatusOr<Node> MakeLayer(OperatorDef def, const Node& norm,
+  StatusOr<Node> MakeLayer(const OperatorDef& def, const Node& norm,
                            const std::vector<ValueId>& inputs,
                            std::vector<ValueId> outputs) {
     outputs.push_back(AddSums(norm));

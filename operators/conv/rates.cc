@@ -68,6 +68,7 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"narrow_groups_dw", 9.2, 2.11, 2.76, 0.00434},            // 0.95 to 1.07
     {"narrow_groups_dw_nchw", 9.14, 2.07, 8.49, 0.0749},       // 0.94 to 1.05
     {"patch_gradients", 3.21, 1.13, 0.8, 0},                   // 0.94 to 1.06
+    {"patch_gradients_norm", 5, 1.05, 1, 0},
     {"patch_statistics", 5, 1.1, 1, 0},
     {"patches_data", 6.57, 1.69, 4.87, 0.0166},           // 0.85 to 1.14
     {"patches_dw", 16.9, 1.24, 6.04, 0},                  // 0.85 to 1.17

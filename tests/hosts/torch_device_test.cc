@@ -82,7 +82,8 @@ class TorchDeviceTest : public testing::Test {
     std::vector<Operand> inputs;
     inputs.emplace_back(OwnedTensor(new TensorObject{device}), false);
     inputs.emplace_back(OwnedTensor(new TensorObject{device}), false);
-    Convolve({.stride = {1}, .pads = {0, 0}, .dilation = {1}}, inputs);
+    Convolve({Geometry{.stride = {1}, .pads = {0, 0}, .dilation = {1}}},
+             inputs);
   }
 };
 

@@ -17,6 +17,8 @@ from variations import vary
 VARIATIONS = 5
 NETWORK_LAYERS = 120
 GATE_LAYERS = 30
+SIGNAL_LAYERS = 20
+NORM_LAYERS = 30
 
 
 def varied_layer(layer: Layer, rng: random.Random) -> Layer:
@@ -69,6 +71,37 @@ def gate_layer(rng: random.Random) -> Layer:
     )
 
 
+def signal_layer(rng: random.Random) -> Layer:
+    """As speech models have them, to halve their frames."""
+    c_in, kernel = rng.choice([64, 128, 256, 384, 512, 1024]), rng.choice([2, 3, 4, 5])
+    return replace(
+        network_layer(rng),
+        dtype="f16",
+        order="NCHW",
+        n=rng.choice([1, 4, 16, 32]),
+        c_in=c_in,
+        c_out=c_in * rng.choice([1, 1, 2]),
+        size=[rng.choice([128, 800, 2048, 4000])],
+        kernel=[kernel],
+        stride=2,
+        pad=(kernel - 1) // 2,
+        group=1,
+    )
+
+
+def problems_beside_a_norm(rng: random.Random) -> list[str]:
+    """A 1x1 layer of a training step, whose batch is one sample."""
+    layer = network_layer(rng)
+    positions = rng.choice([32, 128]) * layer.size[0] ** 2
+    channels, filters = rng.sample([layer.c_in, layer.c_in * rng.choice([2, 4])], 2)
+    sizes = f"bf16 nhwc n1 c{channels} k{filters} i{positions} o{positions}"
+    steps = rng.choice(["", "add+"]) + "slope_relu+correlate"
+    return [
+        f"fprop+statistics {sizes}",
+        f"dgrad+statistics+wgrad {sizes} after={steps}",
+    ]
+
+
 def problems_of(layer: Layer) -> Iterator[str]:
     sides = [(layer.c_in, layer.size), (layer.c_out, layer.out_size)]
     forward, backward, sums = "fprop", "dgrad", "sum_y"
@@ -105,6 +138,7 @@ def main() -> None:
     ]
     layers += [network_layer(rng) for _ in range(NETWORK_LAYERS)]
     layers += [gate_layer(rng) for _ in range(GATE_LAYERS)]
+    layers += [signal_layer(rng) for _ in range(SIGNAL_LAYERS)]
     rng.shuffle(layers)
     for layer in layers:
         problems = list(problems_of(layer))
@@ -116,6 +150,8 @@ def main() -> None:
             problems.append(f"{problems[1]} before=sample_scale+silu")
         for problem in problems:
             print(problem)
+    for _ in range(NORM_LAYERS):
+        print(*problems_beside_a_norm(rng), sep="\n")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,10 @@ class Backward final : public Solver {
   Backward() : Solver("patch_gradients", feature::kGradientFusions) {}
 
  private:
+  std::string RowOfRates(const ConvProblem& problem) const override {
+    return problem.statistics ? "patch_gradients_norm" : "patch_gradients";
+  }
+
   Status CheckPasses(const ConvProblem& problem) const override {
     if (!problem.has_data_pass() || !problem.wgrad) {
       return Unsupported("it computes a data pass with dW");

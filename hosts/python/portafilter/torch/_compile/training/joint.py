@@ -102,7 +102,8 @@ def _take_convolution(node: Node, devices: Collection[str]) -> None:
 def _take_sum_of_gradients(node: Node) -> None:
     """A value with two readers gets two gradients, and `norm_backward` can add them."""
     total = nodes.operand(node, 3)
-    if nodes.sole_user(total) is node and (terms := sums.dense_terms(total)):
+    is_only_reader = nodes.sole_user(total) is node
+    if is_only_reader and (terms := sums.dense_terms(total)):
         node.update_arg(3, terms[0])
         node.update_arg(5, terms[1])
 
