@@ -68,20 +68,20 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"narrow_groups_dw", 9.2, 2.11, 2.76, 0.00434},            // 0.95 to 1.07
     {"narrow_groups_dw_nchw", 9.14, 2.07, 8.49, 0.0749},       // 0.94 to 1.05
     {"patch_gradients", 3.21, 1.13, 0.8, 0},                   // 0.94 to 1.06
-    {"patch_gradients_norm", 5, 1.05, 1, 0},
-    {"patch_statistics", 5, 1.1, 1, 0},
-    {"patches_data", 6.57, 1.69, 4.87, 0.0166},           // 0.85 to 1.14
-    {"patches_dw", 16.9, 1.24, 6.04, 0},                  // 0.85 to 1.17
-    {"pointwise_data", 4.77, 1.13, 1.04, 0.00138},        // 0.88 to 1.10
-    {"pointwise_dw", 5.81, 1.13, 1.27, 0},                // 0.77 to 1.12
-    {"pointwise_unaligned", 8.39, 1.16, 6.15, 1.13e-09},  // 0.85 to 1.15
-    {"steps", 4.94, 1.15, 0, 0},                          // 0.74 to 1.14
-    {"strided_signal", 5, 0.9, 1.05, 0},
-    {"thin_pointwise", 4.15, 0.9, 3.84, 0},         // 0.93 to 1.08
-    {"warpgroup_data", 7.54, 0.9, 1.06, 0},         // 0.93 to 1.10
-    {"warpgroup_data_nchw", 5.66, 0.958, 1.31, 0},  // 0.90 to 1.11
-    {"warpgroup_data_volume", 1.5, 0.9, 1.3, 0},    // 0.71 to 1.17
-    {"warpgroup_dw_nchw", 6.91, 1.32, 1.49, 0},     // 0.91 to 1.09
+    {"patch_gradients_norm", 5.04, 1.04, 0.8, 0},              // 0.96 to 1.03
+    {"patch_statistics", 6.6, 1.01, 0.8, 0},                   // 0.94 to 1.07
+    {"patches_data", 6.57, 1.69, 4.87, 0.0166},                // 0.85 to 1.14
+    {"patches_dw", 16.9, 1.24, 6.04, 0},                       // 0.85 to 1.17
+    {"pointwise_data", 4.77, 1.13, 1.04, 0.00138},             // 0.88 to 1.10
+    {"pointwise_dw", 5.81, 1.13, 1.27, 0},                     // 0.77 to 1.12
+    {"pointwise_unaligned", 8.39, 1.16, 6.15, 1.13e-09},       // 0.85 to 1.15
+    {"steps", 4.94, 1.15, 0, 0},                               // 0.74 to 1.14
+    {"strided_signal", 2.07, 0.9, 0.997, 0},                   // 0.92 to 1.11
+    {"thin_pointwise", 4.15, 0.9, 3.84, 0},                    // 0.93 to 1.08
+    {"warpgroup_data", 7.54, 0.9, 1.06, 0},                    // 0.93 to 1.10
+    {"warpgroup_data_nchw", 5.66, 0.958, 1.31, 0},             // 0.90 to 1.11
+    {"warpgroup_data_volume", 1.5, 0.9, 1.3, 0},               // 0.71 to 1.17
+    {"warpgroup_dw_nchw", 6.91, 1.32, 1.49, 0},                // 0.91 to 1.09
 });
 
 // The H100's rates are measured. The others are nine tenths of a data sheet's

@@ -7,7 +7,7 @@ namespace portafilter::strided_signal {
 namespace {
 
 double EstimateClocks(const ConvRequest& request, const Tiling& tiling) {
-  constexpr double kMultiplyAddsPerClock = 2048 * 2;
+  constexpr double kMultiplyAddsPerClock = 4096;
   constexpr double kStageClocks = 60;
   constexpr double kCacheBytesPerClock = 36;
   constexpr double kMemoryBytesPerClock = 11;
@@ -20,13 +20,15 @@ double EstimateClocks(const ConvRequest& request, const Tiling& tiling) {
            std::max(static_cast<double>(multiply_adds) / kMultiplyAddsPerClock,
                     ring.stage_bytes / kCacheBytesPerClock);
   };
+  // A slice with only some of the taps fills no sector of dW.
+  const double scatter = tiling.taps < g.taps() ? 3 : 1;
   const int stretch = tiling.x_boxes * kBoxPairs;
   double clocks =
       CeilDiv(tiling.slices * tiling.parts, tiling.multiprocessors) *
       (CeilDiv(tiling.stretches, tiling.parts) *
            stage(int64_t{kTileSide} * kTileSide * tiling.taps * stretch,
                  tiling.ring) +
-       tiling.taps * kTapStoreClocks);
+       scatter * tiling.taps * kTapStoreClocks);
   int64_t copied = 2 * g.y_size();
   if (tiling.parts > 1) copied += int64_t{4} * tiling.parts * g.w_size();
   if (problem.dgrad()) {
