@@ -14,7 +14,8 @@
 namespace portafilter {
 namespace {
 
-// FusedNormGradient's ports.
+// FusedNorm's port, and then its gradient's.
+constexpr size_t kResidual = 3;
 constexpr size_t kStatistics = 2;
 constexpr size_t kGradient = 3;
 constexpr size_t kArgumentGradient = 4;
@@ -154,16 +155,30 @@ class SumMover {
     return terms;
   }
 
-  // The convolution that reads the norm's result, if `term` is its dX.
-  const Node* ReaderGradient(const Node& norm, ValueId term) const {
+  // What the forward norm gave, if `norm` is just its gradient.
+  std::optional<ValueId> ResultOf(const Node& norm) const {
     const Node* const forward = WriterOf(norm.inputs[kStatistics]);
+    if (forward == nullptr || forward->traits.acts_as != ActsAs::kFusedNorm ||
+        forward->inputs[0] != norm.inputs[0] ||
+        SlopeOf(*forward) != SlopeOf(norm)) {
+      return std::nullopt;
+    }
+    const ValueId result = forward->outputs[0];
+    const bool slope_agrees =
+        norm.args.Bool("has_residual")
+            ? norm.inputs[kGradient + 1] == result
+            : forward->inputs.size() ==
+                  kResidual + forward->args.Bool("has_sums");
+    return slope_agrees ? std::optional(result) : std::nullopt;
+  }
+
+  // The convolution that reads that result, if `term` is its dX.
+  const Node* ReaderGradient(const Node& norm, ValueId term) const {
     const Node* const conv = WriterOf(term);
-    const bool matches =
-        forward != nullptr && forward->traits.acts_as == ActsAs::kFusedNorm &&
-        conv != nullptr && conv->traits.acts_as == ActsAs::kConvGradient &&
-        conv->inputs[0] == forward->outputs[0] &&
-        conv->outputs.back() == term && forward->inputs[0] == norm.inputs[0] &&
-        SlopeOf(*forward) == SlopeOf(norm) && IsChannelsLast(*conv);
+    const bool matches = conv != nullptr &&
+                         conv->traits.acts_as == ActsAs::kConvGradient &&
+                         conv->inputs[0] == ResultOf(norm) &&
+                         conv->outputs.back() == term && IsChannelsLast(*conv);
     return matches && IsPrivate(term) ? conv : nullptr;
   }
 

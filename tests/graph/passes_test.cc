@@ -498,6 +498,39 @@ TEST(TrainingNormsTest, TakeOverTheSumAndTheActivation) {
   EXPECT_EQ(fused(norm("X", "Y"), 4), "SpatialBN");
 }
 
+TEST(NormSumsTest, AResidualsGradientFeedsTheBlockBefore) {
+  const std::string layer = "order=NHWC kernel=3 pad=1";
+  const std::string norm = "epsilon=0.1 activation=relu";
+  const std::string summed = norm + " has_residual=1";
+  const auto moved = [&](const std::string& result) {
+    const Shape image = {2, 5, 3, 8};
+    return Optimized(
+        {Op("FusedNorm", "X,scale,shift,Z", "A,S1,W1", norm) +
+             Op("Conv", "A,Q", "T", layer) +
+             Op("FusedNorm", "T,scale,shift,A", "B,S2,W2", norm) +
+             Op("ConvGradient", "B,Q,Z", "dF2,dB", layer + " no_bias=1") +
+             Op("FusedNormGradient", "T,scale,S2,dB," + result,
+                "dT,s2,b2,W3,dA1", summed) +
+             Op("ConvGradient", "A,Q,dT", "dF1,dA2", layer + " no_bias=1") +
+             Op("Sum", "dA2,dA1", "dA") +
+             Op("FusedNormGradient", "X,scale,S1,dA,A", "Y,s1,b1,W4,dZ",
+                summed) +
+             "external_output: ['Y', 'dZ', 'dF1', 's1', 'b1']",
+         {{"X", image},
+          {"Z", image},
+          {"Q", {8, 3, 3, 8}},
+          {"scale", {8}},
+          {"shift", {8}}},
+         DataType::kFloat16},
+        {.only_to_run = true}, {"X", "Z"}, 4e-3);
+  };
+  const std::string forward = "FusedNorm FusedConv FusedNorm ";
+  const std::string fused = "FusedConvGradient FusedNormGradient";
+  EXPECT_EQ(moved("B"), forward + fused + " " + fused);
+  // Its slope is not that of the convolution's input.
+  EXPECT_EQ(moved("Z"), forward + "ConvGradient FusedNormGradient " + fused);
+}
+
 TEST(NormSumsTest, MoveToTheConvolutionsBesideTheNorm) {
   const auto moved = [](const std::string& filter,
                         const std::string& activation,

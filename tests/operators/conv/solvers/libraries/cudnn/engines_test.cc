@@ -245,13 +245,15 @@ TEST_F(CudnnEnginesTest, DenseLayersGetTensorCoresUnlessBarred) {
 
 TEST_F(CudnnEnginesTest, TheRuleKeepsTensorCoresWhenNoCopyFits) {
   const ConvPlanner planner(GpuSolvers());
-  ASSERT_OK_AND_ASSIGN(
-      const ChosenPlan chosen,
-      planner.ByRule(
-          {*ParseProblem("wgrad f16 nchw n16 c1280 k1280 i3000 o1500 f3 s2 p1"),
-           {},
-           H100()}));
-  EXPECT_EQ(chosen.choice.solver, "warpgroup");
+  // Of the smaller batch, dY's copy fits.
+  for (const auto& [batch, solver] :
+       {std::pair(32, "warpgroup"), {16, "strided_signal"}}) {
+    const ConvProblem problem = *ParseProblem(
+        StrCat("wgrad f16 nchw c1280 k1280 i3000 o1500 f3 s2 p1 n", batch));
+    ASSERT_OK_AND_ASSIGN(const ChosenPlan chosen,
+                         planner.ByRule({problem, {}, H100()}));
+    EXPECT_EQ(chosen.choice.solver, solver);
+  }
 }
 
 TEST_F(CudnnEnginesTest, ABatchPast2To31ElementsIsSplit) {
