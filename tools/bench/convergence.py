@@ -16,7 +16,6 @@ from model_list import UnetLevel
 from torch import Tensor, nn
 from torch.nn import functional
 
-SEEDS = 4
 PERIODS = 6
 CLASSES = 10
 Batches = Callable[[], tuple[Tensor, Tensor]]
@@ -76,14 +75,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--seeds", type=int, default=4, help="for the spread")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     options = parser.parse_args()
-    if options.steps < PERIODS:
-        parser.error(f"it takes at least {PERIODS} steps")
+    if options.steps < PERIODS or options.seeds < 2:
+        parser.error(f"it takes at least {PERIODS} steps and 2 seeds")
     settings = options.steps, options.device
     ours = losses(options.task, 0, True, *settings)
     eager = torch.stack(
-        [losses(options.task, seed, False, *settings) for seed in range(SEEDS)]
+        [losses(options.task, seed, False, *settings) for seed in range(options.seeds)]
     )
     spread = eager.amax(0) - eager.amin(0)
     for name, values in ("ours", ours), ("eager", eager[0]), ("spread", spread):

@@ -115,6 +115,38 @@ def test_a_resnet_trains_as_in_pytorch(device, form, problems):
     assert lines and all(" nhwc " in line for line in lines)
 
 
+@torch.library.custom_op("portafilter_tests::doubled", mutates_args=())
+def doubled(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
+
+
+doubled.register_fake(torch.empty_like)
+doubled.register_autograd(lambda ctx, gradient: 2 * gradient)
+
+
+def test_inductor_prints_no_more_than_our_last_operator(monkeypatch):
+    """Each layer would double that text, so a deep model would never compile."""
+    from torch._inductor import config, exc
+
+    texts = []
+
+    def spy(*call, real=exc.OperatorIssue.operator_str):
+        texts.append(real(*call))
+        return texts[-1]
+
+    monkeypatch.setattr(exc.OperatorIssue, "operator_str", staticmethod(spy))
+    model = resnet()[:-3]
+    model.register_forward_hook(lambda module, inputs, y: doubled(y))
+    with config.patch(fx_graph_cache=False):
+        check(
+            model.to(memory_format=torch.channels_last),
+            image("cpu").contiguous(memory_format=torch.channels_last),
+        )
+    (text,) = (text for text in texts if "portafilter_tests" in text.split("\n")[0])
+    assert text.count("portafilter.norm") == 1
+    assert "portafilter.convolution" not in text
+
+
 def test_what_is_fused(device, graphs):
     model = resnet()
     check(model, image(device))

@@ -15,6 +15,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from portafilter.torch._compile import (
     graph_breaks,
+    node_text,
     nodes,
     partition,
     region,
@@ -37,6 +38,7 @@ def _with_inductor(
     # Importing it takes seconds.
     from torch._inductor.compile_fx import compile_fx
 
+    node_text.shorten()
     compiled: Any = compile_fx(module, inputs, **settings)
     return compiled  # type: ignore[no-any-return,unused-ignore]
 
