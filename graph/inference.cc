@@ -6,6 +6,7 @@
 
 #include "core/net_analysis.h"
 #include "core/operator_instance.h"
+#include "proto/net.pb.h"
 
 namespace portafilter {
 namespace {
@@ -173,6 +174,16 @@ Status InferTypes(Graph& graph, const InputSpecs& fed) {
     PF_RETURN_IF_ERROR(InferNode(graph, node));
   }
   return OkStatus();
+}
+
+StatusOr<Node> MakeInferredNode(Graph& graph, OperatorDef def,
+                                std::vector<ValueId> inputs,
+                                std::vector<ValueId> outputs) {
+  PF_ASSIGN_OR_RETURN(
+      Node node,
+      graph.MakeNode(std::move(def), std::move(inputs), std::move(outputs)));
+  PF_RETURN_IF_ERROR(InferNode(graph, node));
+  return node;
 }
 
 }  // namespace portafilter

@@ -39,6 +39,11 @@ Status TypeInputs(Graph& graph, const InputSpecs& fed);
 // Sets the types of one node's outputs.
 Status InferNode(Graph& graph, const Node& node);
 
+// Graph::MakeNode, and then InferNode.
+StatusOr<Node> MakeInferredNode(Graph& graph, OperatorDef def,
+                                std::vector<ValueId> inputs,
+                                std::vector<ValueId> outputs);
+
 // The outputs' specs, when all is known of the inputs.
 StatusOr<TensorSpecs> InferSpecs(const Node& node, TensorSpecs inputs);
 

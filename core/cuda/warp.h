@@ -31,6 +31,15 @@ __device__ __forceinline__ Real SumOverBlock(Real value) {
   return SumOverWarp(lane < blockDim.x / kWarpSize ? warp_sums[lane] : Real{0});
 }
 
+// Two lanes that far apart each have two terms. The lower lane gets the sum of
+// the `low` ones, and the upper that of the `high` ones.
+__device__ __forceinline__ float FoldLanes(float low, float high,
+                                           int distance) {
+  const bool upper = (threadIdx.x & distance) != 0;
+  return (upper ? high : low) +
+         __shfl_xor_sync(kAllLanes, upper ? low : high, distance);
+}
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_CORE_CUDA_WARP_H_

@@ -9,6 +9,7 @@
 #include "graph/passes/passes.h"
 #include "graph/passes/readers.h"
 #include "graph/passes/rewriter.h"
+#include "operators/conv/settings.h"
 #include "operators/conv/steps.h"
 
 namespace portafilter {
@@ -22,14 +23,12 @@ constexpr size_t kArgumentGradient = 4;
 
 // The step that gives the gradient of the norm's result before its activation.
 std::optional<ConvStep> SlopeOf(const Node& norm) {
-  Activation activation =
-      *FindActivation(ToLower(norm.args.String("activation")));
-  if (activation == Activation::kIdentity) return ConvStep();
-  if (FactsOf(activation).has_alpha) {
-    activation.alpha = static_cast<float>(norm.args.Float("activation_alpha"));
-  }
-  if (!HasSlopeStep(activation)) return std::nullopt;
-  return ConvStep{ConvStep::kSlope, activation};
+  const StatusOr<Activation> activation =
+      ParseActivation(norm.args, "activation", "activation_alpha");
+  if (!activation.ok()) return std::nullopt;
+  if (*activation == Activation::kIdentity) return ConvStep();
+  if (!HasSlopeStep(*activation)) return std::nullopt;
+  return ConvStep{ConvStep::kSlope, *activation};
 }
 
 // Each node keeps its place.
@@ -96,16 +95,8 @@ class SumMover {
         {.name = graph_.NewName(graph_.value(norm.outputs[0]).name + "_sums")});
   }
 
-  // The schema knows which layers it takes.
-  StatusOr<Node> Make(const OperatorDef& def, std::vector<ValueId> inputs,
-                      std::vector<ValueId> outputs) {
-    PF_ASSIGN_OR_RETURN(
-        Node node, graph_.MakeNode(def, std::move(inputs), std::move(outputs)));
-    PF_RETURN_IF_ERROR(InferNode(graph_, node));
-    return node;
-  }
-
-  // With the sums of the whole batch if it can.
+  // With the sums of the whole batch if it can: the schema knows which layers
+  // it takes.
   StatusOr<Node> MakeLayer(const OperatorDef& def, const Node& norm,
                            const std::vector<ValueId>& inputs,
                            std::vector<ValueId> outputs) {
@@ -113,9 +104,11 @@ class SumMover {
     if (norm.args.Int("group") == 0) {
       OperatorDef of_batch = def;
       ArgumentEditor(&of_batch).SetInt("batch_statistics", 1);
-      if (auto made = Make(of_batch, inputs, outputs); made.ok()) return made;
+      if (auto made = MakeInferredNode(graph_, of_batch, inputs, outputs);
+          made.ok())
+        return made;
     }
-    return Make(def, inputs, outputs);
+    return MakeInferredNode(graph_, def, inputs, outputs);
   }
 
   Status MoveForward(size_t index) {
@@ -132,7 +125,8 @@ class SumMover {
     ArgumentEditor(&def).SetInt("has_sums", 1);
     std::vector<ValueId> inputs = norm.inputs;
     inputs.push_back(layer.outputs.back());
-    PF_ASSIGN_OR_RETURN(nodes_[index], Make(def, inputs, norm.outputs));
+    PF_ASSIGN_OR_RETURN(nodes_[index],
+                        MakeInferredNode(graph_, def, inputs, norm.outputs));
     nodes_[PlaceOf(norm.inputs[0])] = std::move(layer);
     return OkStatus();
   }
@@ -221,10 +215,11 @@ class SumMover {
         .SetInt("has_sums", 1);
     PF_ASSIGN_OR_RETURN(
         nodes_[index],
-        Make(def,
-             {norm.inputs[0], norm.inputs[1], norm.inputs[kStatistics], dz,
-              layer->outputs.back()},
-             {norm.outputs.begin(), norm.outputs.begin() + kArgumentGradient}));
+        MakeInferredNode(
+            graph_, def,
+            {norm.inputs[0], norm.inputs[1], norm.inputs[kStatistics], dz,
+             layer->outputs.back()},
+            {norm.outputs.begin(), norm.outputs.begin() + kArgumentGradient}));
     if (std::ranges::count(terms, norm.inputs[kGradient]) == 0) {
       nodes_[PlaceOf(norm.inputs[kGradient])].reset();
     }
@@ -242,6 +237,13 @@ class SumMover {
 
 }  // namespace
 
-Status MoveNormSums(Graph& graph) { return SumMover(graph).Run(); }
+Status MoveNormSums(Graph& graph) {
+  // Sums move only where the forward norm is in the graph.
+  const bool has_norm =
+      std::ranges::any_of(graph.nodes(), [](const Node& node) {
+        return node.traits.acts_as == ActsAs::kFusedNorm;
+      });
+  return has_norm ? SumMover(graph).Run() : OkStatus();
+}
 
 }  // namespace portafilter

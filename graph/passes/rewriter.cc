@@ -38,9 +38,8 @@ const Node* Rewriter::WriterOf(ValueId id) const {
 Status Rewriter::Emit(OperatorDef def, std::vector<ValueId> inputs,
                       std::vector<ValueId> outputs) {
   PF_ASSIGN_OR_RETURN(
-      Node node,
-      graph_.MakeNode(std::move(def), std::move(inputs), std::move(outputs)));
-  PF_RETURN_IF_ERROR(InferNode(graph_, node));
+      Node node, MakeInferredNode(graph_, std::move(def), std::move(inputs),
+                                  std::move(outputs)));
   Add(std::move(node));
   return OkStatus();
 }

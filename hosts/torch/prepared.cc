@@ -73,7 +73,8 @@ std::vector<Operand> PreparedOperator::Run(const std::vector<Operand>& inputs,
 
 std::string Quoted(const std::string& text) {
   if (text.find_first_of("'\\\n") != std::string::npos) {
-    throw std::runtime_error(StrCat("there is no activation ", text));
+    throw std::runtime_error(StrCat(
+        "an argument may hold no quote, backslash or line break: ", text));
   }
   return StrCat("'", text, "'");
 }

@@ -90,11 +90,7 @@ Status CheckGradientSteps(const FusedSettings& settings) {
   if (settings.conv.outputs.input < 0) {
     return InvalidArgument("the outputs must end with dX and the statistics");
   }
-  const ConvSteps& steps = settings.after;
-  const auto* const last =
-      std::ranges::find(steps, ConvStep::kCorrelate, &ConvStep::kind);
-  if (last == steps.end() ||
-      (last + 1 != steps.end() && last[1] != ConvStep())) {
+  if (!EndsWithCorrelate(settings.after)) {
     return InvalidArgument("'after' must end with its one correlate");
   }
   return OkStatus();

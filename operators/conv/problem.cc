@@ -93,7 +93,7 @@ Status CheckGeometry(const ConvProblem& problem) {
 }
 
 Status CheckSteps(const ConvProblem& problem) {
-  const std::optional<int> correlates = problem.FindAfter(ConvStep::kCorrelate);
+  const bool correlates = problem.FindAfter(ConvStep::kCorrelate).has_value();
   const bool fuses = HasSteps(problem.after) || problem.statistics;
   const bool needs_sole_pass = problem.prepares_input() ||
                                problem.constant_filter ||
@@ -108,9 +108,7 @@ Status CheckSteps(const ConvProblem& problem) {
     return InvalidArgument(
         "add may only come after the convolution, as may a slope or correlate");
   }
-  if (correlates &&
-      (!problem.statistics || (*correlates + 1 < kMostSteps &&
-                               problem.after[*correlates + 1] != ConvStep()))) {
+  if (correlates && !(problem.statistics && EndsWithCorrelate(problem.after))) {
     return InvalidArgument("correlate must be the last step, with statistics");
   }
   return OkStatus();

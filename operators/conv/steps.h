@@ -2,6 +2,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_STEPS_H_
 #define PORTAFILTER_OPERATORS_CONV_STEPS_H_
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -117,6 +118,14 @@ PF_HOST_DEVICE inline bool DependsOnSample(const ConvSteps& steps) {
   bool depends = false;
   for (const ConvStep& step : steps) depends = depends || step.by_sample();
   return depends;
+}
+
+// Whether the last step is a correlate, and no other is.
+inline bool EndsWithCorrelate(const ConvSteps& steps) {
+  const auto* const found =
+      std::ranges::find(steps, ConvStep::kCorrelate, &ConvStep::kind);
+  return found != steps.end() &&
+         (found + 1 == steps.end() || found[1] == ConvStep());
 }
 
 // From and to a text such as "scale+shift+leaky_relu:0.2".

@@ -6,6 +6,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_EPILOGUE_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_HALO_EPILOGUE_H_
 
+#include "core/cuda/warp.h"
 #include "operators/conv/solvers/kernels/halo/rings.h"
 #include "operators/conv/solvers/kernels/halo/stores.h"
 
@@ -252,13 +253,9 @@ class TileEpilogue {
   template <int kCount>
   static __device__ __forceinline__ void Fold(
       float (&sums)[2 * kStepChannels]) {
-    const bool upper = (lane() & kCount) != 0;
 #pragma unroll
     for (int i = 0; i < kCount / 2; ++i) {
-      const float low = sums[i];
-      const float high = sums[i + kCount / 2];
-      sums[i] = (upper ? high : low) +
-                __shfl_xor_sync(kAllLanes, upper ? low : high, kCount);
+      sums[i] = FoldLanes(sums[i], sums[i + kCount / 2], kCount);
     }
   }
 

@@ -5,6 +5,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_PATCH_GRADIENTS_DATA_PASS_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_PATCH_GRADIENTS_DATA_PASS_H_
 
+#include "core/cuda/warp.h"
 #include "operators/conv/solvers/kernels/patch_gradients/task.h"
 
 namespace portafilter::patch_gradients {
@@ -187,14 +188,8 @@ class DataPass {
   // Four lanes share two columns, and each keeps one of their four statistics.
   __device__ __forceinline__ void AddToTotals(const float (&statistics)[4],
                                               int block) {
-    const auto fold = [](float low, float high, int distance) {
-      const bool upper = (lane() & distance) != 0;
-      return (upper ? high : low) +
-             __shfl_xor_sync(kAllLanes, upper ? low : high, distance);
-    };
-    const float first = fold(statistics[0], statistics[2], 2);
-    const float second = fold(statistics[1], statistics[3], 2);
-    const double own = fold(first, second, 1);
+    const double own = FoldLanes(FoldLanes(statistics[0], statistics[2], 2),
+                                 FoldLanes(statistics[1], statistics[3], 2), 1);
 #pragma unroll
     for (int i = 0; i < kMostSummedBlocks; ++i) {
       if (i == block) totals_[i] += own;

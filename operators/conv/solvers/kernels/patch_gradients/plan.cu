@@ -40,17 +40,14 @@ auto KernelFor(const Layer& layer) {
 // Each tap of X's columns is one more row.
 PartialStatistics StatisticsOf(const ConvProblem& problem, const Layer& layer,
                                const Tiling& tiling) {
-  return {problem, int64_t{tiling.parts} * DataGroups(layer.mode) *
-                       layer.target().columns() /
+  return {problem, tiling.parts * layer.partial_statistics() /
                        problem.layout(problem.writes).channels};
 }
 
 // The partial statistics follow them in the workspace.
 size_t BytesOfGradients(const ConvProblem& problem, const Layer& layer,
                         const Tiling& tiling) {
-  if (!problem.wgrad) return 0;
-  return tiling.parts * (problem.geometry.w_size() + layer.source().columns()) *
-         sizeof(float);
+  return tiling.parts * PartialGradientBytes(problem, layer);
 }
 
 Status MapTensors(const ConvProblem& problem, const Layer& layer,

@@ -83,6 +83,13 @@ struct Corner {
   int x, y, plane;
 };
 
+// In a stage.
+__device__ __forceinline__ int ImageBox(const Task& task, int image,
+                                        int block) {
+  return (task.source_blocks.value() + image * task.target_blocks + block) *
+         kBlockBytes;
+}
+
 // One block of W or dW: where it starts among Y's and among X's columns.
 template <bool kWritesX>
 struct Product {
@@ -93,9 +100,10 @@ struct Product {
     const auto in_target = task.target.PlaceOf(slice.first_block + target);
     x = kWritesX ? in_target : in_source;
     y = kWritesX ? in_source : in_target;
-    const int target_box = task.source_blocks.value() + target;
-    x_box = (kWritesX ? target_box : source) * kBlockBytes;
-    y_box = (kWritesX ? source : target_box) * kBlockBytes;
+    const int source_box = source * kBlockBytes;
+    const int target_box = ImageBox(task, kInputImage, target);
+    x_box = kWritesX ? target_box : source_box;
+    y_box = kWritesX ? source_box : target_box;
   }
 
   // Y has one run, so a block past its end is past W's too.
@@ -109,13 +117,6 @@ struct Product {
 
 __device__ __forceinline__ int Products(const Task& task) {
   return task.source_blocks.value() * task.target_blocks;
-}
-
-// In a stage.
-__device__ __forceinline__ int ImageBox(const Task& task, int image,
-                                        int block) {
-  return (task.source_blocks.value() + image * task.target_blocks + block) *
-         kBlockBytes;
 }
 
 // A block whose rows lie along the sum, from that step on.

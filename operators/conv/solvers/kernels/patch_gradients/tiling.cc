@@ -67,6 +67,11 @@ Layer Layer::Of(const ConvProblem& problem) {
   return layer;
 }
 
+size_t PartialGradientBytes(const ConvProblem& problem, const Layer& layer) {
+  if (!problem.wgrad) return 0;
+  return (problem.geometry.w_size() + layer.source().columns()) * sizeof(float);
+}
+
 std::vector<Tiling> RankTilings(const ConvRequest& request) {
   const Layer layer = Layer::Of(request.problem);
   const int source_blocks = layer.source().blocks();
@@ -76,13 +81,10 @@ std::vector<Tiling> RankTilings(const ConvRequest& request) {
     if (TilesOf(layer, width) < TilesOf(layer, tile_width)) tile_width = width;
   }
   const size_t part_bytes =
-      sizeof(float) *
-      ((request.problem.wgrad
-            ? request.problem.geometry.w_size() + layer.source().columns()
-            : 0) +
-       (request.problem.statistics
-            ? 2 * DataGroups(layer.mode) * layer.target().columns()
-            : 0));
+      PartialGradientBytes(request.problem, layer) +
+      (request.problem.statistics
+           ? 2 * sizeof(float) * layer.partial_statistics()
+           : 0);
   const int most_blocks = std::min(
       request.problem.statistics ? kMostSummedBlocks : kMostProducts,
       request.problem.wgrad ? kMostProducts / source_blocks : all_blocks);

@@ -59,6 +59,11 @@ struct Layer {
   const Matrix& source() const { return writes_x ? y : x; }
   const Matrix& target() const { return writes_x ? x : y; }
 
+  // The pairs of sums that one part leaves in the workspace.
+  int64_t partial_statistics() const {
+    return int64_t{DataGroups(mode)} * target().columns();
+  }
+
   Matrix x, y;
   bool writes_x;
   Mode mode;
@@ -83,6 +88,9 @@ struct Tiling {
   RingMemory ring = {};
   double clocks = 0;  // An estimate, for one multiprocessor.
 };
+
+// What one part leaves in the workspace of dW, and then of db.
+size_t PartialGradientBytes(const ConvProblem& problem, const Layer& layer);
 
 // The quickest first.
 std::vector<Tiling> RankTilings(const ConvRequest& request);

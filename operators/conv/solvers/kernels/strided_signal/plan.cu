@@ -37,9 +37,8 @@ class Plan {
         tiling_(tiling),
         y_(PlainRows(problem, Side::kY, tiling.multiprocessors)),
         rows_(layout_.Add(y_.row_bytes())),
-        bias_sums_(layout_.Add(problem.has_bias_gradient()
-                                   ? SumParts(y_) * y_.channels * sizeof(float)
-                                   : 0)),
+        bias_sums_(
+            layout_.Add(problem.has_bias_gradient() ? BiasSumBytes(y_) : 0)),
         partials_(layout_.Add(tiling.parts > 1
                                   ? tiling.parts * problem.geometry.w_size() *
                                         sizeof(float)
@@ -63,17 +62,14 @@ class Plan {
             static_cast<int>(axis.pad)};
   }
 
-  // db rides on the copy.
   Status CopyY(const ConvBuffers& buffers, const ConvLaunch& launch) const {
-    float* const sums =
-        problem_.has_bias_gradient()
-            ? reinterpret_cast<float*>(launch.workspace + bias_sums_)
-            : nullptr;
-    PF_RETURN_IF_ERROR(ImageToRows(y_, buffers.y, launch.workspace + rows_,
-                                   sums, launch.stream));
-    if (sums == nullptr) return OkStatus();
-    return ReducePartials(problem_, sums, SumParts(y_), y_.channels,
-                          y_.channels, buffers.db, launch.stream);
+    std::byte* const rows = launch.workspace + rows_;
+    if (!problem_.has_bias_gradient()) {
+      return ImageToRows(y_, buffers.y, rows, nullptr, launch.stream);
+    }
+    return ImageToRowsAndBiasGradient(problem_, y_, buffers, rows,
+                                      launch.workspace + bias_sums_,
+                                      launch.stream);
   }
 
   Status MapY(const ConvLaunch& launch, int filters, int rows,

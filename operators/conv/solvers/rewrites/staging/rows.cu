@@ -362,6 +362,16 @@ Status ImageToRows(const RowsOfImage& form, const void* image, void* rows,
   });
 }
 
+Status ImageToRowsAndBiasGradient(const ConvProblem& problem,
+                                  const RowsOfImage& form,
+                                  const ConvBuffers& buffers, void* rows,
+                                  std::byte* sums, Stream stream) {
+  PF_RETURN_IF_ERROR(ImageToRows(form, buffers.side(problem.sums), rows,
+                                 reinterpret_cast<float*>(sums), stream));
+  return ReducePartials(problem, sums, SumParts(form), form.channels,
+                        form.channels, buffers.db, stream);
+}
+
 Status RowsToImage(const RowsOfImage& form, const void* rows,
                    const Epilogue& epilogue, Stream stream) {
   return DispatchWidth(form, [&]<typename T, int N>(

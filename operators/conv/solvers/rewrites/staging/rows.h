@@ -3,6 +3,7 @@
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_REWRITES_STAGING_ROWS_H_
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "core/device.h"
@@ -65,6 +66,17 @@ int64_t SumParts(const RowsOfImage& form);
 // sums[p * channels + c]. Otherwise `sums` is null.
 Status ImageToRows(const RowsOfImage& form, const void* image, void* rows,
                    float* sums, Stream stream);
+
+// Likewise for the NCHW image whose sums are the problem's db, which it writes.
+// `sums` is a workspace of BiasSumBytes.
+Status ImageToRowsAndBiasGradient(const ConvProblem& problem,
+                                  const RowsOfImage& form,
+                                  const ConvBuffers& buffers, void* rows,
+                                  std::byte* sums, Stream stream);
+
+inline size_t BiasSumBytes(const RowsOfImage& form) {
+  return SumParts(form) * form.channels * sizeof(float);
+}
 
 // Positions that have no row count as zero. The image is the epilogue's output.
 Status RowsToImage(const RowsOfImage& form, const void* rows,

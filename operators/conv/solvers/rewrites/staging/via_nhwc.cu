@@ -35,9 +35,12 @@ struct Staging {
 
   bool CopiesOut() const { return Copies(inner.writes) && !writes_planes; }
 
+  // Whether an inner pass reads that side.
+  bool Reads(Side side) const { return inner.wgrad || inner.writes != side; }
+
   // Whether the workspace holds that side's rows.
   bool HoldsRows(Side side) const {
-    return inner.wgrad || inner.writes != side ? Copies(side) : CopiesOut();
+    return Reads(side) ? Copies(side) : CopiesOut();
   }
 
   ConvProblem DataPass() const {
@@ -134,8 +137,7 @@ class ViaNhwcPlan {
     y_ = layout_.Add(RowBytes(Side::kY));
     w_ = layout_.Add(FilterBytes());
     if (SumsWhileCopying()) {
-      const RowsOfImage& form = staging.form(problem.sums);
-      sums_ = layout_.Add(SumParts(form) * form.channels * sizeof(float));
+      sums_ = layout_.Add(BiasSumBytes(staging.form(problem.sums)));
     }
   }
 
@@ -205,17 +207,13 @@ class ViaNhwcPlan {
                    kWorkspaceAlignment);
   }
 
-  bool Reads(Side side) const {
-    return problem_.wgrad || problem_.writes != side;
-  }
-
   size_t RowBytes(Side side) const {
     return staging_.HoldsRows(side) ? staging_.form(side).row_bytes() : 0;
   }
 
   bool SumsWhileCopying() const {
     return problem_.has_bias_gradient() && problem_.order == Order::kNchw &&
-           Reads(problem_.sums);
+           staging_.Reads(problem_.sums);
   }
 
   std::byte* RowsOf(Side side, const ConvLaunch& launch) const {
@@ -224,17 +222,16 @@ class ViaNhwcPlan {
 
   Status CopyIn(Side side, const ConvBuffers& buffers, const ConvLaunch& launch,
                 const void*& staged) const {
-    if (!Reads(side) || !staging_.Copies(side)) return OkStatus();
+    if (!staging_.Reads(side) || !staging_.Copies(side)) return OkStatus();
     const RowsOfImage& form = staging_.form(side);
-    float* sums = SumsWhileCopying() && side == problem_.sums
-                      ? reinterpret_cast<float*>(launch.workspace + sums_)
-                      : nullptr;
-    staged = RowsOf(side, launch);
-    PF_RETURN_IF_ERROR(ImageToRows(form, buffers.side(side),
-                                   RowsOf(side, launch), sums, launch.stream));
-    if (sums == nullptr) return OkStatus();
-    return ReducePartials(problem_, sums, SumParts(form), form.channels,
-                          form.channels, buffers.db, launch.stream);
+    std::byte* const rows = RowsOf(side, launch);
+    staged = rows;
+    if (SumsWhileCopying() && side == problem_.sums) {
+      return ImageToRowsAndBiasGradient(problem_, form, buffers, rows,
+                                        launch.workspace + sums_,
+                                        launch.stream);
+    }
+    return ImageToRows(form, buffers.side(side), rows, nullptr, launch.stream);
   }
 
   ConvProblem problem_;
