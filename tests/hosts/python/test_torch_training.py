@@ -234,6 +234,65 @@ def test_a_max_pools_gradient_keeps_the_strides_that_are_seen(device, graphs):
     assert_close(got, wanted, check_stride=True)
 
 
+@pytest.mark.parametrize(
+    ("sides", "settings", "scatters"),
+    [
+        ((5, 6), {"scale_factor": 2}, False),
+        ((5, 6), {"size": (20, 6)}, False),
+        ((1, 1), {"size": 8, "mode": "nearest-exact"}, False),
+        ((7,), {"scale_factor": 4.0, "mode": "nearest-exact"}, False),
+        ((3, 4, 5), {"scale_factor": (1.0, 2.0, 2.0)}, False),
+        ((4, 4), {"scale_factor": 2.2}, True),
+        ((5, 6), {"size": (10, 13)}, True),
+        ((5, 6), {"scale_factor": 2, "mode": "bilinear"}, True),
+    ],
+    ids=str,
+)
+def test_nearest_upsamplings_gradient_is_a_sum(
+    device, sides, settings, scatters, graphs
+):
+    conv = getattr(nn, f"Conv{len(sides)}d")
+    model = nn.Sequential(conv(4, 8, 1), nn.Upsample(**settings), conv(8, 8, 1))
+    if settings.get("scale_factor") == 2.2:
+        # PyTorch's own kernels disagree with each other here.
+        step(model, ours(lively(model, device).train()), image(device, 2, 4, *sides))
+    else:
+        check(model, image(device, 2, 4, *sides))
+    assert any("index_put" in str(n.target) for n in calls(graphs, "aten")) == scatters
+
+
+@pytest.mark.parametrize("form", [torch.contiguous_format, torch.channels_last])
+def test_upsampling_keeps_the_type_and_strides_that_are_seen(device, form):
+    def run(x):
+        with torch.autocast(x.device.type, torch.bfloat16):
+            return F.interpolate(x, scale_factor=2).add_(1)
+
+    x = torch.randint(9, (2, 4, 5, 6), device=device).bfloat16()
+    x = x.contiguous(memory_format=form).requires_grad_()
+    got, wanted = ours(run)(x), run(x)
+    assert_close(got, wanted, rtol=0, atol=0, check_stride=True)
+    dy = torch.randint_like(wanted, 9)
+    assert_close(
+        *(torch.autograd.grad(y, x, dy) for y in (got, wanted)), rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize(("side", "groups"), [(1, 1), (3, 1), (3, 64)])
+def test_a_channel_far_from_zero_keeps_its_variance(gpu, side, groups):
+    """The convolution's sums are float32. On these integers its own results are exact."""
+    conv = nn.Conv2d(64, 64, side, groups=groups, bias=False).to(gpu)
+    model = nn.Sequential(conv, nn.BatchNorm2d(64, momentum=1.0).to(gpu))
+    conv.weight.data.bernoulli_().mul_(2).sub_(1)[:, 0] = 1
+    x = torch.randint(-1, 2, (32, 64, 56, 56), device=gpu).float()
+    x[:, :: 64 // groups] += round(30 * conv(x).std().item() / side**2)
+    with torch.autocast("cuda", torch.float16):
+        ours(model)(x)
+    y = F.conv2d(x.double(), conv.weight.double(), groups=groups)
+    variance, mean = torch.var_mean(y, (0, 2, 3))
+    assert (mean > 20 * variance.sqrt()).all()
+    assert_close(model[1].running_var.double(), variance, rtol=1e-3, atol=0)
+
+
 NORMS = {
     "instance": lambda c: nn.InstanceNorm2d(c, affine=True),
     "tracking": lambda c: nn.InstanceNorm2d(c, track_running_stats=True),

@@ -146,7 +146,13 @@ class Backend:
         from torch._functorch import config as autograd_config
         from torch._inductor import config
 
-        from portafilter.torch._compile.training import joint, norms, sums
+        from portafilter.torch._compile.training import (
+            calls,
+            joint,
+            norms,
+            sums,
+            upsampling,
+        )
 
         if not torch.backends.cudnn.enabled:
             return _with_inductor(module, inputs)
@@ -156,7 +162,9 @@ class Backend:
                 "inference, call it under torch.no_grad()",
                 stacklevel=1,
             )
-        norms.fuse(module, self._devices)
+        for part in calls.with_checkpoints(module):
+            norms.fuse(part, self._devices)
+            upsampling.respell(part)
         rewriting = joint.JointPass(self._devices, config.joint_custom_pre_pass)
         # That cache goes by the graph before the pass, and would outlast a release.
         uncached = autograd_config.patch(enable_autograd_cache=False)

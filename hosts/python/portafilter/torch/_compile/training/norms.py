@@ -4,7 +4,6 @@ That graph has the calls as the model made them, so some work in place. A run of
 is fused only where no other call lies between, and nothing else reads its values.
 """
 
-import inspect
 import math
 import operator
 from collections.abc import Collection
@@ -19,6 +18,7 @@ from torch.nn import functional as F
 
 from portafilter.torch import _norm
 from portafilter.torch._compile import nodes
+from portafilter.torch._compile.training.calls import arguments, example
 
 _NORMS = (F.batch_norm, F.instance_norm, F.group_norm)
 _TYPES = nodes.HALF_TYPES  # Our kernels are laid out for those.
@@ -63,20 +63,9 @@ class _Run:
     spelt: bool = False
 
 
-def _value(node: Any) -> Any:
-    return node.meta.get("example_value") if isinstance(node, Node) else node
-
-
-def _arguments(node: Node) -> dict[str, Any]:
-    function: Any = node.target
-    bound = inspect.signature(function).bind(*node.args, **node.kwargs)
-    bound.apply_defaults()
-    return bound.arguments
-
-
 def _read_norm(node: Node, devices: Collection[str]) -> _Run | None:
-    given = _arguments(node)
-    x = _value(given["input"])
+    given = arguments(node)
+    x = example(given["input"])
     if not (
         x.device.type in devices
         and x.dtype in _TYPES
@@ -103,7 +92,7 @@ def _next_call(run: _Run) -> Node | None:
 
 def _skip_idle_dropout(run: _Run) -> None:
     while (node := _next_call(run)) and node.target is F.dropout:
-        given = _arguments(node)
+        given = arguments(node)
         if given["p"] != 0 and given["training"] is not False:
             return
         run.calls.append(node)
@@ -120,7 +109,7 @@ def _take_sum(run: _Run) -> None:
         return
     in_place = node.target in _SUMS_IN_PLACE and _is_private(node.args[0])
     other = node.args[node.args[0] is last]
-    x, addend = _value(run.x), _value(other)
+    x, addend = example(run.x), example(other)
     if (
         (node.target in _SUMS or in_place)
         and isinstance(other, Node)
@@ -135,10 +124,10 @@ def _take_sum(run: _Run) -> None:
 
 def _read_activation(node: Node) -> tuple[str, float] | None:
     if node.target is F.leaky_relu:
-        slope = _arguments(node)["negative_slope"]
+        slope = arguments(node)["negative_slope"]
         return ("leaky_relu", slope) if isinstance(slope, float) and slope > 0 else None
     if node.target is F.hardtanh:
-        given = _arguments(node)
+        given = arguments(node)
         return ("relu6", 0) if (given["min_val"], given["max_val"]) == (0, 6) else None
     if node.target is F.gelu:
         return ("gelu", 0) if node.kwargs.get("approximate", "none") == "none" else None
@@ -156,9 +145,9 @@ def _take_activation(run: _Run) -> None:
 
 def _keeps_its_type(run: _Run) -> bool:
     """Autocast widens a group norm, which nothing sees if only convolutions read it."""
-    dtype, last = _value(run.x).dtype, run.calls[-1]
-    return _value(last).dtype == dtype or all(
-        user.target in _CONVOLUTIONS and _value(user).dtype == dtype
+    dtype, last = example(run.x).dtype, run.calls[-1]
+    return example(last).dtype == dtype or all(
+        user.target in _CONVOLUTIONS and example(user).dtype == dtype
         for user in last.users
     )
 
@@ -170,7 +159,7 @@ def _find_run(node: Node, devices: Collection[str]) -> _Run | None:
         take(run)
     readers = [user.target for user in run.calls[-1].users]
     run.spelt = run.residual is None and all(r in _FUSING_READERS for r in readers)
-    result = _value(run.calls[-1])
+    result = example(run.calls[-1])
     is_dense = result.is_contiguous() or result.movedim(1, -1).is_contiguous()
     return run if is_dense and _keeps_its_type(run) else None
 
@@ -216,14 +205,11 @@ def fuse(module: GraphModule, devices: Collection[str]) -> None:
             continue
         last = run.calls[-1]
         operands = run.x, run.weight, run.bias, run.residual, run.running
-        settings = run.momentum, tuple(run.settings), _value(last).is_contiguous()
-        arguments: Any = (*operands, *settings, run.spelt)
+        settings = run.momentum, tuple(run.settings), example(last).is_contiguous()
+        given: Any = (*operands, *settings, run.spelt)
         with graph.inserting_after(last):
-            fused = graph.call_function(_fused_norm, arguments)
+            fused = graph.call_function(_fused_norm, given)
         last.replace_all_uses_with(fused, propagate_meta=True)
         for call in reversed(run.calls):
             graph.erase_node(call)
-    checkpoint = torch.ops.higher_order.tag_activation_checkpoint
-    for node in graph.find_nodes(op="call_function", target=checkpoint):
-        fuse(getattr(module, node.args[0].target), devices)
     module.recompile()
