@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Trains two small models under portafilter.torch.compile and in eager PyTorch.
 
-It prints the mean loss of each sixth of the steps. It fails if ours is further from
-eager's, on the same seed, than eager's own are from each other on different seeds.
+It compares the mean loss of each sixth of the steps. It fails if ours is ever further
+from eager's, on the same seed, than eager's own are from each other on different seeds.
+Eager PyTorch in channels-last shows how far rounding alone moves a run.
 """
 
 import argparse
@@ -49,11 +50,14 @@ def unet(device: str) -> tuple[Any, Batches]:
 TASKS = {"resnet": resnet, "unet": unet}
 
 
-def losses(task: str, seed: int, ours: bool, steps: int, device: str) -> Tensor:
+def losses(task: str, seed: int, side: str, steps: int, device: str) -> Tensor:
     torch.manual_seed(seed)
     model, batch = TASKS[task](device)
     run = model.to(device)
-    if ours:
+    if side == "channels-last":
+        form = torch.channels_last if task == "resnet" else torch.channels_last_3d
+        model.to(memory_format=form)
+    elif side == "ours":
         import portafilter.torch
 
         run = portafilter.torch.compile(model, cpu=device == "cpu")
@@ -75,20 +79,29 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("--steps", type=int, default=300)
-    parser.add_argument("--seeds", type=int, default=4, help="for the spread")
+    parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     options = parser.parse_args()
     if options.steps < PERIODS or options.seeds < 2:
         parser.error(f"it takes at least {PERIODS} steps and 2 seeds")
-    settings = options.steps, options.device
-    ours = losses(options.task, 0, True, *settings)
-    eager = torch.stack(
-        [losses(options.task, seed, False, *settings) for seed in range(options.seeds)]
-    )
+
+    def train(side: str) -> Tensor:
+        settings = side, options.steps, options.device
+        seeds = range(options.seeds)
+        return torch.stack([losses(options.task, seed, *settings) for seed in seeds])
+
+    def show(name: str, values: Tensor) -> None:
+        print(f"{name:30}", *(f"{value:7.4f}" for value in values.tolist()))
+
+    eager = train("eager")
     spread = eager.amax(0) - eager.amin(0)
-    for name, values in ("ours", ours), ("eager", eager[0]), ("spread", spread):
-        print(f"{name:6}", *(f"{value:7.4f}" for value in values.tolist()))
-    if not ((ours - eager[0]).abs() <= spread).all():
+    show("eager's mean loss, by period", eager.mean(0))
+    show("its spread between seeds", spread)
+    gaps = {side: (train(side) - eager).abs() for side in ("ours", "channels-last")}
+    print("The largest gap from eager on each seed, as a share of the spread:")
+    for side, gap in gaps.items():
+        show(side, (gap / spread).amax(1))
+    if not (gaps["ours"] <= spread).all():
         sys.exit("the losses are further apart than those of different seeds")
 
 
