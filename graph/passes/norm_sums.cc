@@ -104,9 +104,8 @@ class SumMover {
     if (norm.args.Int("group") == 0) {
       OperatorDef of_batch = def;
       ArgumentEditor(&of_batch).SetInt("batch_statistics", 1);
-      if (auto made = MakeInferredNode(graph_, of_batch, inputs, outputs);
-          made.ok())
-        return made;
+      StatusOr<Node> made = MakeInferredNode(graph_, of_batch, inputs, outputs);
+      if (made.ok()) return made;
     }
     return MakeInferredNode(graph_, def, inputs, outputs);
   }

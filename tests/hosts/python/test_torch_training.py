@@ -265,7 +265,7 @@ def test_nearest_upsamplings_gradient_is_a_sum(
 def test_upsampling_keeps_the_type_and_strides_that_are_seen(device, form):
     def run(x):
         with torch.autocast(x.device.type, torch.bfloat16):
-            return F.interpolate(x, scale_factor=2).add_(1)
+            return F.interpolate(x, scale_factor=2).add_(1).unsqueeze_(0)[0]
 
     x = torch.randint(9, (2, 4, 5, 6), device=device).bfloat16()
     x = x.contiguous(memory_format=form).requires_grad_()

@@ -8,10 +8,6 @@ import torch
 from torch.fx import GraphModule, Node
 
 
-def example(node: Any) -> Any:
-    return node.meta.get("example_value") if isinstance(node, Node) else node
-
-
 def arguments(node: Node) -> dict[str, Any]:
     """By name, with the defaults."""
     function: Any = node.target

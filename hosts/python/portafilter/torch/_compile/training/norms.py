@@ -18,7 +18,7 @@ from torch.nn import functional as F
 
 from portafilter.torch import _norm
 from portafilter.torch._compile import nodes
-from portafilter.torch._compile.training.calls import arguments, example
+from portafilter.torch._compile.training.calls import arguments
 
 _NORMS = (F.batch_norm, F.instance_norm, F.group_norm)
 _TYPES = nodes.HALF_TYPES  # Our kernels are laid out for those.
@@ -63,9 +63,13 @@ class _Run:
     spelt: bool = False
 
 
+def _value(node: Any) -> Any:
+    return node.meta.get("example_value") if isinstance(node, Node) else node
+
+
 def _read_norm(node: Node, devices: Collection[str]) -> _Run | None:
     given = arguments(node)
-    x = example(given["input"])
+    x = _value(given["input"])
     if not (
         x.device.type in devices
         and x.dtype in _TYPES
@@ -109,7 +113,7 @@ def _take_sum(run: _Run) -> None:
         return
     in_place = node.target in _SUMS_IN_PLACE and _is_private(node.args[0])
     other = node.args[node.args[0] is last]
-    x, addend = example(run.x), example(other)
+    x, addend = _value(run.x), _value(other)
     if (
         (node.target in _SUMS or in_place)
         and isinstance(other, Node)
@@ -145,9 +149,9 @@ def _take_activation(run: _Run) -> None:
 
 def _keeps_its_type(run: _Run) -> bool:
     """Autocast widens a group norm, which nothing sees if only convolutions read it."""
-    dtype, last = example(run.x).dtype, run.calls[-1]
-    return example(last).dtype == dtype or all(
-        user.target in _CONVOLUTIONS and example(user).dtype == dtype
+    dtype, last = _value(run.x).dtype, run.calls[-1]
+    return _value(last).dtype == dtype or all(
+        user.target in _CONVOLUTIONS and _value(user).dtype == dtype
         for user in last.users
     )
 
@@ -159,7 +163,7 @@ def _find_run(node: Node, devices: Collection[str]) -> _Run | None:
         take(run)
     readers = [user.target for user in run.calls[-1].users]
     run.spelt = run.residual is None and all(r in _FUSING_READERS for r in readers)
-    result = example(run.calls[-1])
+    result = _value(run.calls[-1])
     is_dense = result.is_contiguous() or result.movedim(1, -1).is_contiguous()
     return run if is_dense and _keeps_its_type(run) else None
 
@@ -205,7 +209,7 @@ def fuse(module: GraphModule, devices: Collection[str]) -> None:
             continue
         last = run.calls[-1]
         operands = run.x, run.weight, run.bias, run.residual, run.running
-        settings = run.momentum, tuple(run.settings), example(last).is_contiguous()
+        settings = run.momentum, tuple(run.settings), _value(last).is_contiguous()
         given: Any = (*operands, *settings, run.spelt)
         with graph.inserting_after(last):
             fused = graph.call_function(_fused_norm, given)
