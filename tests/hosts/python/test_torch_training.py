@@ -270,6 +270,8 @@ def test_upsampling_keeps_the_type_and_strides_that_are_seen(device, form):
     x = torch.randint(9, (2, 4, 5, 6), device=device).bfloat16()
     x = x.contiguous(memory_format=form).requires_grad_()
     got, wanted = ours(run)(x), run(x)
+    # On a GPU, eager autocast widens the result and PyTorch's own tracing does not.
+    wanted = wanted.to(torch.compile(run, backend="aot_eager")(x).dtype)
     assert_close(got, wanted, rtol=0, atol=0, check_stride=True)
     dy = torch.randint_like(wanted, 9)
     assert_close(
