@@ -19,6 +19,11 @@ StatusOr<QueueWork> Record(const QueueWork& work);
 // Whether the caller is itself recording `stream`.
 StatusOr<bool> IsBeingRecorded(Stream stream);
 
+// Adds two branches to the recording of `stream`, which the GPU may run at
+// once. So neither may touch what the other writes. Later work follows both.
+Status RecordBranches(Stream stream, const std::function<Status()>& one,
+                      const std::function<Status()>& other);
+
 }  // namespace portafilter
 
 #endif  // PORTAFILTER_CORE_CUDA_RECORDING_H_

@@ -12,4 +12,9 @@ StatusOr<bool> IsBeingRecorded(Stream /*stream*/) {
   return QueryCuda().status();
 }
 
+Status RecordBranches(Stream /*stream*/, const std::function<Status()>& /*one*/,
+                      const std::function<Status()>& /*other*/) {
+  return QueryCuda().status();
+}
+
 }  // namespace portafilter

@@ -213,8 +213,8 @@ Status GpuConv::Queue(const Context& context, const ConvProblem& problem,
   const ConvPlan& plan = selection->plan;
   const Status status = state->WithWorkspace(
       plan.workspace_bytes, context.stream, capture, [&](std::byte* workspace) {
-        return plan.run(buffers,
-                        {context.stream, state->handle(), workspace, packed});
+        return plan.run(buffers, {context.stream, state->handle(), workspace,
+                                  packed, capture.active()});
       });
   return status.WithContext("solver ", selection->choice);
 }

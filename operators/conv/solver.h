@@ -39,7 +39,7 @@ inline constexpr size_t kWorkspaceAlignment = 256;
 struct ConvLaunch {
   // For an inner plan, with the workspace that is left after the first `bytes`.
   ConvLaunch After(size_t bytes) const {
-    return {stream, cudnn, workspace + bytes};
+    return {stream, cudnn, workspace + bytes, nullptr, is_captured};
   }
 
   Stream stream = nullptr;
@@ -48,6 +48,7 @@ struct ConvLaunch {
   std::byte* workspace = nullptr;
   // What the plan's `pack` has written, or null to have it packed in this run.
   const std::byte* packed = nullptr;
+  bool is_captured = false;  // Into a CUDA graph.
 };
 
 // Ready to run one problem, any number of times, on one thread at a time.
@@ -61,7 +62,17 @@ struct ConvPlan {
   // workspace.
   size_t packed_bytes = 0;
   std::function<Status(const ConvBuffers&, std::byte* packed, Stream)> pack;
+
+  // Whether cuDNN or cuBLASLt runs some of it. The planner sets it where an
+  // inner plan does.
+  bool calls_library = false;
 };
+
+inline ConvPlan LibraryPlan(size_t workspace_bytes,
+                            const decltype(ConvPlan::run)& run) {
+  return {
+      .workspace_bytes = workspace_bytes, .run = run, .calls_library = true};
+}
 
 // The plan of a kernel that reads `launch.packed`, and has no other workspace.
 inline ConvPlan PlanWithPacking(size_t packed_bytes,

@@ -23,16 +23,19 @@ class RecordingInnerPlanner final : public InnerPlanner {
                         InnerRequest(solver_, outer_, problem, reserved));
     PF_ASSIGN_OR_RETURN(ChosenPlan chosen, source_(request));
     choices_.push_back(std::move(chosen.choice));
+    calls_library_ |= chosen.plan.calls_library;
     return std::move(chosen.plan);
   }
 
   std::vector<ConvChoice> TakeChoices() { return std::move(choices_); }
+  bool calls_library() const { return calls_library_; }
 
  private:
   const ConvSolver& solver_;
   const ConvRequest& outer_;
   const ConvPlanner::InnerSource& source_;
   std::vector<ConvChoice> choices_;
+  bool calls_library_ = false;
 };
 
 Status CheckAllowed(const ConvSolver& solver, const ConvRequest& request) {
@@ -116,6 +119,7 @@ StatusOr<ChosenPlan> ConvPlanner::Build(const ConvSolver& solver,
   RecordingInnerPlanner inner(solver, request, source);
   PF_ASSIGN_OR_RETURN(ConvPlan plan, solver.Build(request, config, inner));
   PF_RETURN_IF_ERROR(request.policy.CheckWorkspace(plan.workspace_bytes));
+  plan.calls_library |= inner.calls_library();
   ChosenPlan chosen = {
       {std::string(solver.name()), config, inner.TakeChoices()},
       std::move(plan)};

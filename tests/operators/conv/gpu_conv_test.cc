@@ -2,10 +2,14 @@
 // a search relies on; and cuDNN's engines one by one.
 #include "operators/conv/gpu_conv.h"
 
+#include <array>
+#include <functional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/cuda/cudnn_state.h"
+#include "core/cuda/recording.h"
 #include "core/cuda/stream.h"
 #include "operators/conv/solvers/libraries/cudnn_engines.h"
 #include "operators/conv/solvers/libraries/pointwise.h"
@@ -120,6 +124,75 @@ TEST_F(GpuConvTest, AGraphOutlivesItsThreadAndWorkspace) {
   ASSERT_OK(PF_CUDA(cudaGraphLaunch, graph.get(), job.context.stream));
   EXPECT_OK(job.Check());
   EXPECT_OK(bystander.Check());
+}
+
+// The nodes of a capture that follow no other.
+StatusOr<size_t> CountRoots(Stream stream) {
+  PF_ASSIGN_OR_RETURN(const Capture capture, CaptureOf(stream));
+  size_t roots = 0;
+  PF_RETURN_IF_ERROR(
+      PF_CUDA(cudaGraphGetRootNodes, capture.graph, nullptr, &roots));
+  return roots;
+}
+
+TEST_F(GpuConvTest, OnlyOurOwnPassesAreBranchesOfAGraph) {
+  const ConvProblem problem = *ParseProblem(
+      "dgrad+wgrad f32 nchw n32 c3 k64 i96x96 o48x48 f7x7 s2x2 p3x3");
+  for (const auto& [solver, branches] :
+       {std::pair("few_channels", 2U), std::pair("cudnn", 1U)}) {
+    ASSERT_OK_AND_ASSIGN(const Job job, Job::Create(problem, 1));
+    const Stream stream = job.context.stream;
+    GpuConv conv({.solver = solver});
+    ASSERT_OK(job.Run(conv));
+    ASSERT_OK_AND_ASSIGN(
+        const auto graph, CaptureGraph(stream, [&]() -> Status {
+          PF_RETURN_IF_ERROR(job.Run(conv));
+          PF_ASSIGN_OR_RETURN(const size_t roots, CountRoots(stream));
+          EXPECT_EQ(roots, branches) << solver;
+          return job.Run(conv);
+        }));
+    ASSERT_OK(job.tensors.ResetResults());
+    ASSERT_OK(PF_CUDA(cudaGraphLaunch, graph.get(), stream));
+    EXPECT_OK(job.Check()) << solver;
+  }
+}
+
+TEST_F(GpuConvTest, BranchesFollowEarlierWorkAndPrecedeLaterWork) {
+  // The large copy would end long after a small one that did not wait for it.
+  constexpr size_t kLarge = 256 << 20;
+  ASSERT_OK_AND_ASSIGN(const auto owned, CreateStream());
+  ASSERT_OK_AND_ASSIGN(const auto memory,
+                       CudaRuntime().Allocate(0, 2 * kLarge + 3));
+  const Stream stream = owned.get();
+  auto* const source = static_cast<std::byte*>(memory.get());
+  std::byte* const copy = source + kLarge;
+  std::byte* const seen = copy + kLarge;
+  const auto move = [&](void* to, const void* from, size_t bytes) {
+    return PF_CUDA(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault, stream);
+  };
+  const std::function<Status()> large = [&] {
+    return move(copy, source, kLarge);
+  };
+  const std::function<Status()> small = [&] { return move(seen, copy - 1, 1); };
+  for (const auto& branches :
+       {std::pair(large, small), std::pair(small, large)}) {
+    ASSERT_OK_AND_ASSIGN(
+        const auto graph, CaptureGraph(stream, [&]() -> Status {
+          PF_RETURN_IF_ERROR(
+              PF_CUDA(cudaMemsetAsync, source, 7, kLarge, stream));
+          PF_RETURN_IF_ERROR(
+              RecordBranches(stream, branches.first, branches.second));
+          PF_RETURN_IF_ERROR(move(seen + 1, seen - 1, 1));
+          return move(seen + 2, seen, 1);
+        }));
+    ASSERT_OK(PF_CUDA(cudaMemsetAsync, source, 0, 2 * kLarge + 3, stream));
+    ASSERT_OK(PF_CUDA(cudaGraphLaunch, graph.get(), stream));
+    std::array<uint8_t, 3> values = {};
+    ASSERT_OK(move(values.data(), seen, values.size()));
+    ASSERT_OK(PF_CUDA(cudaStreamSynchronize, stream));
+    EXPECT_EQ(values, (std::array<uint8_t, 3>{7, 7, 7}));
+  }
+  EXPECT_ERROR(RecordBranches(stream, small, small), "not being captured");
 }
 
 TEST_F(GpuConvTest, ACapturePutsOffTheSearch) {

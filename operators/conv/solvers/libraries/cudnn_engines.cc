@@ -394,7 +394,7 @@ class CudnnEngines final : public ConvSolver {
             .Finalize());
     PF_ASSIGN_OR_RETURN(const int64_t bytes,
                         plan.GetInt(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
-    return ConvPlan{static_cast<size_t>(bytes), Execution(problem, plan)};
+    return LibraryPlan(static_cast<size_t>(bytes), Execution(problem, plan));
   }
 };
 

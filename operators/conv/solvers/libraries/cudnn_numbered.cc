@@ -211,7 +211,7 @@ class CudnnNumbered final : public ConvSolver {
     const int algorithm = request.policy.forced[CudnnPassOf(request.problem)];
     const StatusOr<size_t> bytes = CheckAlgorithm(request, *pass, algorithm);
     if (!bytes.ok()) return Refuse(request, *pass, bytes.status());
-    return ConvPlan{
+    return LibraryPlan(
         *bytes, [request, pass, algorithm, bytes = *bytes](
                     const ConvBuffers& buffers, const ConvLaunch& launch) {
           const Status status =
@@ -221,7 +221,7 @@ class CudnnNumbered final : public ConvSolver {
           return status.code() == StatusCode::kUnsupported
                      ? Refuse(request, *pass, status)
                      : status;
-        }};
+        });
   }
 };
 

@@ -147,13 +147,13 @@ class Pointwise final : public ConvSolver {
     if (algorithm < 0 || algorithm >= plan.num_algorithms()) {
       return InvalidArgument("cuBLASLt has no algorithm '", config, "'");
     }
-    return ConvPlan{plan.workspace_bytes(static_cast<int>(algorithm)),
-                    [plan, algorithm, problem = request.problem](
-                        const ConvBuffers& buffers, const ConvLaunch& launch) {
-                      return plan.Run(OperandsOf(problem, buffers),
-                                      launch.workspace, launch.stream,
-                                      static_cast<int>(algorithm));
-                    }};
+    return LibraryPlan(
+        plan.workspace_bytes(static_cast<int>(algorithm)),
+        [plan, algorithm, problem = request.problem](const ConvBuffers& buffers,
+                                                     const ConvLaunch& launch) {
+          return plan.Run(OperandsOf(problem, buffers), launch.workspace,
+                          launch.stream, static_cast<int>(algorithm));
+        });
   }
 };
 

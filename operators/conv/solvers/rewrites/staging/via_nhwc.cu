@@ -5,7 +5,6 @@
 #include "core/shape.h"
 #include "operators/conv/floor.h"
 #include "operators/conv/solvers/common/phases.h"
-#include "operators/conv/solvers/common/results.h"
 #include "operators/conv/solvers/common/workspace_layout.h"
 #include "operators/conv/solvers/kernels/halo/halo.h"
 #include "operators/conv/solvers/rewrites/staging/filters.h"
