@@ -7,8 +7,9 @@
 namespace portafilter {
 namespace {
 
-// Fitted with cuDNN 9.19 on an H100 SXM, or on an H200 for depthwise_long. The
-// comments give the middle half of the ratios of estimates to times.
+// Fitted with cuDNN 9.19 on an H100 SXM, or on an H200 for depthwise_long,
+// halo_dw_strided, halo_short_phases and strided_signal_forward. The comments
+// give the middle half of the ratios of estimates to times.
 constexpr auto kHopper = std::to_array<KernelRates>({
     {"any_copy", 2.31, 1.8, 0, 0},                             // 0.72 to 1.22
     {"bias_gradient", 5.74, 1.23, 0, 0},                       // 0.86 to 1.14
@@ -56,10 +57,12 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"folding_copy", 6.38, 1.22, 0, 0},                        // 0.79 to 1.19
     {"halo", 8.35, 0.9, 0.976, 0},                             // 0.95 to 1.06
     {"halo_dw", 4.55, 0.957, 0.942, 0},                        // 0.94 to 1.07
+    {"halo_dw_strided", 4.69, 0.9, 0.813, 0},                  // 0.92 to 1.07
     {"halo_groups_backward", 3.71, 0.9, 0.881, 0},             // 0.90 to 1.15
     {"halo_groups_data", 4.1, 0.9, 0.8, 0},                    // 0.94 to 1.13
     {"halo_groups_dw", 3.36, 0.9, 0.868, 0},                   // 0.92 to 1.09
     {"halo_phases", 9.9, 0.9, 0.955, 0},                       // 0.96 to 1.06
+    {"halo_short_phases", 10.2, 0.9, 1.09, 0},                 // 0.94 to 1.10
     {"halo_strided", 7.75, 1.04, 1, 0},                        // 0.95 to 1.08
     {"narrow_groups_backward", 11, 1.97, 3.11, 0.00766},       // 0.95 to 1.06
     {"narrow_groups_backward_nchw", 10.2, 2.35, 3.66, 0.105},  // 0.99 to 1.01
@@ -77,6 +80,7 @@ constexpr auto kHopper = std::to_array<KernelRates>({
     {"pointwise_unaligned", 8.39, 1.16, 6.15, 1.13e-09},       // 0.85 to 1.15
     {"steps", 4.94, 1.15, 0, 0},                               // 0.74 to 1.14
     {"strided_signal", 2.07, 0.9, 0.997, 0},                   // 0.92 to 1.11
+    {"strided_signal_forward", 2.39, 0.9, 1.15, 0},            // 0.92 to 1.12
     {"thin_pointwise", 4.15, 0.9, 3.84, 0},                    // 0.93 to 1.08
     {"warpgroup_data", 7.54, 0.9, 1.06, 0},                    // 0.93 to 1.10
     {"warpgroup_data_nchw", 5.66, 0.958, 1.31, 0},             // 0.90 to 1.11

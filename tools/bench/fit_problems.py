@@ -18,6 +18,7 @@ VARIATIONS = 5
 NETWORK_LAYERS = 120
 GATE_LAYERS = 30
 SIGNAL_LAYERS = 20
+HALVING_LAYERS = 50
 NORM_LAYERS = 30
 
 
@@ -89,6 +90,24 @@ def signal_layer(rng: random.Random) -> Layer:
     )
 
 
+def halving_layer(rng: random.Random) -> Layer:
+    """As classifiers and U-Nets have them, to halve an image or a volume."""
+    layer, rank = network_layer(rng), rng.choice([2, 2, 3])
+    side = rng.choice([layer.size[0], 128 * layer.size[0] // 112])
+    return replace(
+        layer,
+        dtype="bf16",
+        order="NHWC",
+        n=rng.choice([4, 32, 128] if rank == 2 else [1, 2]),
+        c_out=layer.c_in * rng.choice([1, 2]),
+        size=[side] * rank,
+        kernel=[3] * rank,
+        stride=2,
+        pad=1,
+        group=1,
+    )
+
+
 def problems_beside_a_norm(rng: random.Random) -> list[str]:
     """A 1x1 layer of a training step, whose batch is one sample."""
     layer = network_layer(rng)
@@ -139,6 +158,7 @@ def main() -> None:
     layers += [network_layer(rng) for _ in range(NETWORK_LAYERS)]
     layers += [gate_layer(rng) for _ in range(GATE_LAYERS)]
     layers += [signal_layer(rng) for _ in range(SIGNAL_LAYERS)]
+    layers += [halving_layer(rng) for _ in range(HALVING_LAYERS)]
     rng.shuffle(layers)
     for layer in layers:
         problems = list(problems_of(layer))

@@ -80,6 +80,18 @@ double BoxesOfJob(const Layer& layer, const Tiling& tiling) {
   return boxes;
 }
 
+// What the short phases leave of those, in the mean.
+double ShareOfTaps(const Layer& layer, const Tiling& tiling) {
+  double share = 1;
+  for (int a = 0; a < 3; ++a) {
+    if (!tiling.SkipsTap(layer, a)) continue;
+    const Layer::Axis& axis = layer.axes[a];
+    share *=
+        1 - static_cast<double>(axis.short_phases) / axis.phases / axis.taps;
+  }
+  return share;
+}
+
 // Near the largest, and more where others come close to it.
 double Bottleneck(std::initializer_list<double> times) {
   double sum = 0;
@@ -97,7 +109,8 @@ double EstimateClocks(const ConvRequest& request, const Layer& layer,
   const ConvProblem& problem = request.problem;
   const SumShape& shape = tiling.shape();
   const bool transforms = HasSteps(problem.before);
-  const double boxes = BoxesOfJob(layer, tiling);
+  const double taps = ShareOfTaps(layer, tiling);
+  const double boxes = std::max(taps * BoxesOfJob(layer, tiling), 1.0);
   const double stages = boxes * tiling.blocks;
   const double steps = boxes * tiling.box_steps;
   const double products = 2 * steps * shape.fragments * tiling.warpgroups();
@@ -132,8 +145,9 @@ double EstimateClocks(const ConvRequest& request, const Layer& layer,
   const double job = tiling.cooperative
                          ? main + epilogue
                          : Bottleneck({main, (main + epilogue) / 2});
-  return (CeilDiv(tiling.jobs, tiling.grid) - 1) * job + main + epilogue +
-         box_transform;
+  // Some block has one job of the longest phase more than its share.
+  return (CeilDiv(tiling.jobs, tiling.grid) - 1) * job + main / taps +
+         epilogue + box_transform;
 }
 
 }  // namespace portafilter::halo

@@ -27,6 +27,10 @@ class Solver final : public BoxSolver<Tiling> {
   std::string RowOfRates(const ConvProblem& problem) const override {
     const StatusOr<Layer> layer = Layer::Of(problem);
     if (!layer.ok()) return "halo";
+    const auto may_skip = [](const Layer::Axis& axis) {
+      return axis.taps > 1 && axis.short_phases > 0;
+    };
+    if (std::ranges::any_of(layer->axes, may_skip)) return "halo_short_phases";
     if (layer->phases() > 1) return "halo_phases";
     const auto strides = [](const Layer::Axis& axis) {
       return axis.stride > 1;

@@ -74,7 +74,8 @@ Layer::Axis Backwards(const ConvAxis& axis) {
           .dilation = phases.count == 1 ? phases.dilation : 1,
           .pad = -phases.first,
           .phases = phases.count,
-          .shift = phases.shift};
+          .shift = phases.shift,
+          .short_phases = phases.span * phases.count - phases.reach};
 }
 
 }  // namespace

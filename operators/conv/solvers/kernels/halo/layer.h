@@ -39,6 +39,8 @@ struct Layer {
     int pad = 0;
     int phases = 1;
     int shift = 0;
+    // That many of the last phases have only zeros at tap 0.
+    int short_phases = 0;
   };
 
   // Or why the problem is not of this solver's class.

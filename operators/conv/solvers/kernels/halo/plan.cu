@@ -71,6 +71,7 @@ void Describe(const Layer& layer, const Tiling& tiling, Task& task) {
                     .shift = axis.shift,
                     .tile = tiling.tile[a],
                     .boxes = tiling.boxes[a],
+                    .long_phases = axis.phases - axis.short_phases,
                     .tiles = Divisor(tiling.tiles[a]),
                     .dilation = Divisor(axis.dilation),
                     .phases = Divisor(axis.phases),
@@ -86,8 +87,11 @@ void Describe(const Layer& layer, const Tiling& tiling, Task& task) {
   task.resident = tiling.resident;
   task.form = tiling.form;
   task.follows_phase =
-      tiling.follows_phase &&
-      (layer.axes[0].shift | layer.axes[1].shift | layer.axes[2].shift) != 0;
+      tiling.SkipsTaps(layer) ||
+      (tiling.follows_phase &&
+       (layer.axes[0].shift | layer.axes[1].shift | layer.axes[2].shift) != 0);
+  task.grid = Divisor(tiling.grid);
+  task.column_turn = ColumnTurn(layer, tiling);
   task.splits = tiling.boxes != std::array{1, 1, 1};
   const std::vector<uint8_t> order = OrderTiles(layer, tiling);
   task.is_ordered = !order.empty();

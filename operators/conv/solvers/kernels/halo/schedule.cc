@@ -28,9 +28,19 @@ struct Team {
 
 }  // namespace
 
+int ColumnTurn(const Layer& layer, const Tiling& tiling) {
+  const int count = tiling.column_tiles;
+  if (!tiling.SkipsTaps(layer) || count > tiling.grid) return 0;
+  // Going round the grid moves a block on too.
+  return (count / layer.phases() + count - tiling.grid % count) % count;
+}
+
 std::vector<uint8_t> OrderTiles(const Layer& layer, const Tiling& tiling) {
   const int count = tiling.jobs / tiling.column_tiles;
-  if (count > kMostOrderedTiles || tiling.jobs <= tiling.grid) return {};
+  if (count > kMostOrderedTiles || tiling.jobs <= tiling.grid ||
+      tiling.SkipsTaps(layer)) {
+    return {};
+  }
   std::vector<int> tiles(count);
   std::iota(tiles.begin(), tiles.end(), 0);
   const auto length = [&](int tile) {

@@ -14,6 +14,7 @@ struct Task {
   struct Axis {
     int source, target, stride, pad, shift;
     int tile, boxes;
+    int long_phases;  // The later ones leave out the first box.
     Divisor tiles, dilation, phases, box;
   };
 
@@ -32,12 +33,14 @@ struct Task {
   Part parts[1 + kMostJoined];
   Axis axes[3];
   Divisor column_tiles, phase_columns;
+  Divisor grid;
+  int column_turn;  // See ColumnTurn.
   int frame_parts;  // One, unless frames are joined.
   int samples, tile_samples;
   int jobs, columns, tile_columns, channels;
   bool cooperative, resident;
   Form form;
-  bool follows_phase;  // And some axis has a shift.
+  bool follows_phase;  // And some axis has a shift, or skips a tap.
   bool splits;         // Whether a tile has several boxes.
   bool is_ordered;     // Whether `tile_order` applies.
   // How the target is stored: if neither, then a value at a time.
@@ -89,6 +92,10 @@ struct Job {
     }
     sample *= task.tile_samples;
     if (!task.follows_phase) return;
+    const int round =
+        task.column_tiles.Divide(task.grid.Quotient(index - column)).remainder;
+    column_tile =
+        task.column_tiles.Divide(column + round * task.column_turn).remainder;
     int phase = task.phase_columns.Quotient(column_tile * task.tile_columns);
 #pragma unroll
     for (int a = 2; a >= 0; --a) {
@@ -96,6 +103,7 @@ struct Job {
       phase = outer;
       // An early phase of output 0 lies before the target.
       if (own < task.axes[a].shift) ++first[a];
+      if (own >= task.axes[a].long_phases) short_axes |= 1 << a;
     }
   }
 
@@ -118,8 +126,10 @@ struct Job {
                                              axis.dilation.value() - 1));
     };
     const int origin = Origin(task, a);
-    const int begin = std::min(
-        reaching(-origin - (axis.tile - 1) * axis.stride), axis.boxes - 1);
+    const int begin =
+        std::min(std::max(reaching(-origin - (axis.tile - 1) * axis.stride),
+                          short_axes >> a & 1),
+                 axis.boxes - 1);
     return {begin, std::max(reaching(axis.source - origin), begin + 1)};
   }
 
@@ -157,8 +167,9 @@ struct Job {
 
   int tile;  // Counted through the batch.
   int column_tile;
-  int sample;    // The first.
-  int first[3];  // Output.
+  int sample;          // The first.
+  int first[3];        // Output.
+  int short_axes = 0;  // A bit for each on which its phase is short.
 };
 
 }  // namespace portafilter::halo

@@ -56,6 +56,14 @@ struct Tiling {
 
   const SumShape& shape() const { return kSumShapes[shape_index]; }
   int warpgroups() const { return cooperative ? 2 : 1; }  // On one tile.
+  // Whether a short phase leaves out that axis's first box.
+  bool SkipsTap(const Layer& layer, int axis) const {
+    return follows_phase && boxes[axis] > 1 &&
+           layer.axes[axis].short_phases > 0;
+  }
+  bool SkipsTaps(const Layer& layer) const {
+    return SkipsTap(layer, 0) || SkipsTap(layer, 1) || SkipsTap(layer, 2);
+  }
   int box_pixels() const { return tile_samples * box[0] * box[1] * box[2]; }
   int row_bytes() const { return 2 * block_channels; }
   int step_bytes() const { return 2 * kStepDepth * shape().columns; }

@@ -20,8 +20,12 @@ class Solver final : public BoxSolver<Tiling> {
     if (problem.sums == Side::kX) return Unsupported("it sums only Y");
     PF_RETURN_IF_ERROR(CheckBoxes(problem));
     if (g.width().kernel == 1) return Unsupported("a filter row has one tap");
+    if (g.width().stride > 1 &&
+        (g.width().kernel != kRowTaps || g.width().dilation > 1)) {
+      return Unsupported("a strided filter row needs 3 taps and no dilation");
+    }
     for (int a = 0; a < 3; ++a) {
-      if (g.axes[a].stride != 1) return Unsupported("it takes no stride");
+      if (g.axes[a].stride > 2) return Unsupported("a stride is over 2");
       if (problem.has_bias_gradient() &&
           !Axis::Of(g, a).Covers(g.axes[a].out)) {
         return Unsupported("its tiles miss a part of Y, which db needs");
@@ -32,6 +36,10 @@ class Solver final : public BoxSolver<Tiling> {
 
   std::vector<Tiling> Rank(const ConvRequest& request) const override {
     return RankTilings(request);
+  }
+
+  std::string RowOfRates(const ConvProblem& problem) const override {
+    return problem.geometry.width().stride > 1 ? "halo_dw_strided" : "halo_dw";
   }
 };
 

@@ -69,6 +69,7 @@ struct Slice {
   int first_shift[3];
 };
 
+template <int kPhases>
 __device__ __forceinline__ void LoadTile(const Task& task, const Slice& slice,
                                          int tile, const BoxRing& ring) {
   int x[5] = {slice.first_channel};
@@ -78,7 +79,8 @@ __device__ __forceinline__ void LoadTile(const Task& task, const Slice& slice,
     const Task::Dimension& along = task.dimensions[a];
     const auto [outer, own] = along.tiles.Divide(tile);
     tile = outer;
-    x[3 - a] = along.axis.x_first + own * along.tile.value() +
+    x[3 - a] = along.axis.x_first +
+               own * along.tile.value() * along.axis.stride +
                slice.first_shift[a] * along.axis.shift_pitch;
     y[3 - a] = along.axis.y_first + own * along.tile.value();
   }
@@ -87,8 +89,12 @@ __device__ __forceinline__ void LoadTile(const Task& task, const Slice& slice,
           ring.barrier(kLoaded));
 #pragma unroll 1
   for (int i = 0; i < task.x_boxes; ++i, x[0] += task.block_channels) {
-    CopyBox(ring.stage() + i * task.x_pitch, task.x_map, x, task.x_bytes,
-            ring.barrier(kLoaded));
+#pragma unroll
+    for (int phase = 0; phase < kPhases; ++phase) {
+      CopyBox(ring.stage() + (i * kPhases + phase) * task.x_pitch, task.x_map,
+              {x[0], x[1] + phase, x[2], x[3], x[4]}, task.x_bytes,
+              ring.barrier(kLoaded));
+    }
   }
 }
 
@@ -117,7 +123,13 @@ __device__ __forceinline__ void SumBias(const Task& task, const Slice& slice,
              task.filters - slice.first_filter);
 }
 
-template <int kFilters>
+// Which of a row's taps has its sums at that place among a product's.
+template <int kPhases>
+constexpr int TapAt(int place) {
+  return kPhases == 1 ? kRowTaps - 1 - place : (place + 1) % kRowTaps;
+}
+
+template <int kFilters, int kPhases>
 __device__ __forceinline__ void StoreSums(
     const Task& task, const Slice& slice, int product,
     const float (&sums)[kRowTaps * kFilters / 2]) {
@@ -150,7 +162,7 @@ __device__ __forceinline__ void StoreSums(
 #pragma unroll
   for (int i = 0; i < kRowTaps * kFilters / 2; ++i) {
     const int column = i / 4 * 8 + i % 2;
-    const int tap = kRowTaps * taps[2] + kRowTaps - 1 - column / kFilters;
+    const int tap = kRowTaps * taps[2] + TapAt<kPhases>(column / kFilters);
     const int own_filter = column % kFilters;
     const int own_channel = i / 2 % 2 * 8;
     if (tap < width && filter + own_filter < task.filters &&
@@ -161,8 +173,24 @@ __device__ __forceinline__ void StoreSums(
   }
 }
 
+// Starts one step of a product, which takes a wgmma for each phase.
+template <typename T, int kPhases, int kSums>
+__device__ __forceinline__ void StartProduct(const Task& task, uint64_t rows,
+                                             uint64_t columns,
+                                             float (&sums)[kSums]) {
+  if constexpr (kPhases == 1) {
+    WarpgroupMma<T, /*kTransposed=*/true>(sums, rows, columns);
+  } else {
+    constexpr int kOfTap = kSums / kRowTaps;
+    WarpgroupMma<T, true>(reinterpret_cast<float(&)[kOfTap]>(sums), rows,
+                          columns);
+    WarpgroupMma<T, true>(reinterpret_cast<float(&)[2 * kOfTap]>(sums[kOfTap]),
+                          Advanced(rows, task.x_pitch / 16), columns);
+  }
+}
+
 // The warpgroup has that many of the slice's products.
-template <typename T, int kFilters, int kProducts>
+template <typename T, int kFilters, int kPhases, int kProducts>
 __device__ __forceinline__ void Multiply(const Task& task, int warpgroup,
                                          BoxRing ring) {
   float sums[kProducts][kRowTaps * kFilters / 2] = {};
@@ -185,8 +213,8 @@ __device__ __forceinline__ void Multiply(const Task& task, int warpgroup,
       BeginProducts();
 #pragma unroll
       for (int m = 0; m < kProducts; ++m) {
-        WarpgroupMma<T, /*kTransposed=*/true>(
-            sums[m], Advanced(rows[m], step.x), Advanced(columns, step.y));
+        StartProduct<T, kPhases>(task, Advanced(rows[m], step.x),
+                                 Advanced(columns, step.y), sums[m]);
       }
       CommitProducts();
     } while (++index < task.step_count);
@@ -199,11 +227,12 @@ __device__ __forceinline__ void Multiply(const Task& task, int warpgroup,
   const Slice slice(task, kFilters);
 #pragma unroll
   for (int m = 0; m < kProducts; ++m) {
-    StoreSums<kFilters>(task, slice, warpgroup + m * kMultipliers, sums[m]);
+    StoreSums<kFilters, kPhases>(task, slice, warpgroup + m * kMultipliers,
+                                 sums[m]);
   }
 }
 
-template <typename T, int kFilters>
+template <typename T, int kFilters, int kPhases>
 __global__ void __launch_bounds__(kThreads, 1)
     HaloDwKernel(const __grid_constant__ Task task) {
   const Slice slice(task, kFilters);
@@ -220,7 +249,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   if (warpgroup == kMultipliers) {
     if (warp % kWarpsInGroup == kSummingWarps) {
       for (int tile = slice.part; tile < task.tiles; tile += task.parts) {
-        ring.Fill([&] { LoadTile(task, slice, tile, ring); });
+        ring.Fill([&] { LoadTile<kPhases>(task, slice, tile, ring); });
       }
     } else if (slice.SumsBias(task)) {
       SumBias<T, kFilters>(task, slice, warp % kWarpsInGroup, ring);
@@ -229,11 +258,11 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
   if constexpr (kRowTaps * kFilters <= kSumsOfThread) {
     if (warpgroup + kMultipliers < task.products) {
-      return Multiply<T, kFilters, 2>(task, warpgroup, ring);
+      return Multiply<T, kFilters, kPhases, 2>(task, warpgroup, ring);
     }
   }
   if (warpgroup < task.products)
-    Multiply<T, kFilters, 1>(task, warpgroup, ring);
+    Multiply<T, kFilters, kPhases, 1>(task, warpgroup, ring);
 }
 
 }  // namespace portafilter::halo_dw

@@ -19,14 +19,17 @@ struct Box {
     const auto size = [&](int a) {
       return static_cast<int>(side == Side::kX ? g.axes[a].in : g.axes[a].out);
     };
-    return BoxShape::Dense(
+    BoxShape shape = BoxShape::Dense(
         {static_cast<int>(side == Side::kX ? g.channels : g.filters), size(2),
          size(1), size(0), static_cast<int>(g.batch)},
-        {channels, sides[2], sides[1], sides[0], 1});
+        {channels, sides[2] * phases, sides[1], sides[0], 1});
+    shape.strides[1] = phases;
+    return shape;
   }
 
   Sides sides;
   int channels;
+  int phases = 1;  // Along the width, of which it holds one.
 };
 
 void DescribeOperands(const Tiling& tiling, const Box& x, const Box& y,
@@ -34,13 +37,18 @@ void DescribeOperands(const Tiling& tiling, const Box& x, const Box& y,
   const bool stacks = tiling.tile[1] % 2 == 0;
   const Sides second_line = {0, stacks ? 1 : 0, stacks ? 0 : kLine};
   const Sides step = {1, stacks ? 2 : 1, stacks ? kLine : 2 * kLine};
+  // Where an index of the sum lies in the box of X.
+  const auto x_bytes_to = [&](Sides index) {
+    for (int a = 0; a < 2; ++a) index[a] *= task.dimensions[a].axis.stride;
+    return x.BytesTo(index);
+  };
   task.step_count = tiling.steps();
   for (int i = 0; i < task.step_count; ++i) {
     Sides pixel = PlaceIn(
         {tiling.tile[0], tiling.tile[1] / step[1], tiling.tile[2] / step[2]},
         i);
     for (int a = 0; a < 3; ++a) pixel[a] *= step[a];
-    task.steps[i] = {x.BytesTo(pixel) / 16, y.BytesTo(pixel) / 16};
+    task.steps[i] = {x_bytes_to(pixel) / 16, y.BytesTo(pixel) / 16};
   }
 
   const auto shift_start = [&](int index) {
@@ -53,10 +61,11 @@ void DescribeOperands(const Tiling& tiling, const Box& x, const Box& y,
     const int box_products = task.box_products.value();
     const int first = i % box_products * kProductRows / x.channels;
     task.x_operands[i] = TransposedRows(
-        i / box_products * task.x_pitch + shift_start(first), 2 * x.channels,
-        x.BytesTo(second_line), shift_start(first + 1) - shift_start(first));
+        i / box_products * tiling.phases * task.x_pitch + shift_start(first),
+        2 * x.channels, x_bytes_to(second_line),
+        shift_start(first + 1) - shift_start(first));
   }
-  const int dilation = task.dimensions[2].axis.y_halo / (kRowTaps - 1);
+  const int dilation = CeilDiv(task.dimensions[2].axis.y_halo, kRowTaps - 1);
   task.y_operand =
       TransposedRows(task.y_start, 2 * y.channels, y.BytesTo(second_line),
                      y.BytesTo({0, 0, dilation}));
@@ -98,14 +107,18 @@ Task Describe(const ConvGeometry& g, const Tiling& tiling) {
 
 template <typename T>
 auto KernelFor(const Tiling& tiling) {
-  return tiling.block_filters == 32 ? HaloDwKernel<T, 32> : HaloDwKernel<T, 64>;
+  const bool is_narrow = tiling.block_filters == 32;
+  if (tiling.phases == 1) {
+    return is_narrow ? HaloDwKernel<T, 32, 1> : HaloDwKernel<T, 64, 1>;
+  }
+  return is_narrow ? HaloDwKernel<T, 32, 2> : HaloDwKernel<T, 64, 2>;
 }
 
 }  // namespace
 
 StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling) {
   const ConvGeometry& g = problem.geometry;
-  const Box x = {tiling.x_box, tiling.block_channels};
+  const Box x = {tiling.x_box, tiling.block_channels, tiling.phases};
   const Box y = {tiling.y_box, tiling.block_filters};
   const auto described = std::make_shared<Task>(Describe(g, tiling));
   DescribeOperands(tiling, x, y, *described);

@@ -17,14 +17,15 @@ double EstimateClocks(const Tiling& tiling, int64_t tiles, int waves) {
   constexpr double kStageClocks = 150;
   constexpr double kSumBytesPerClock = 8;  // Stored, and read again.
   const double products = tiling.products() * tiling.steps();
-  const double bytes = tiling.x_boxes * tiling.x_bytes() + tiling.y_bytes();
+  const int x_boxes = tiling.x_boxes * tiling.phases;
+  const double bytes = x_boxes * tiling.x_bytes() + tiling.y_bytes();
   const double tensor = products * tiling.columns() / 2;
   const double shared =
-      products * (16 + tiling.columns() / 4.0) + bytes / kSharedBytesPerClock;
-  const double load =
-      std::max(bytes / kCacheBytesPerClock,
-               kBoxRowClocks * (tiling.x_boxes * Volume(tiling.x_box) +
-                                Volume(tiling.y_box)));
+      products * (16 * tiling.phases + tiling.columns() / 4.0) +
+      bytes / kSharedBytesPerClock;
+  const double load = std::max(
+      bytes / kCacheBytesPerClock,
+      kBoxRowClocks * (x_boxes * Volume(tiling.x_box) + Volume(tiling.y_box)));
   const double stage =
       std::max({tensor + kStageClocks, shared + kStageClocks,
                 (load + kLatency) / (tiling.ring.stages - 1), load});
@@ -41,16 +42,20 @@ double EstimateClocks(const Tiling& tiling, int64_t tiles, int waves) {
 // Whether it fits.
 bool Complete(const ConvRequest& request, const Axes& axes, Tiling& tiling) {
   const ConvGeometry& g = request.problem.geometry;
+  tiling.phases = axes[2].stride;
   int64_t tiles = g.batch;
   int64_t slices = CeilDiv(g.channels, tiling.x_boxes * tiling.block_channels) *
                    CeilDiv(g.filters, tiling.block_filters);
   for (int a = 0; a < 3; ++a) {
     const int64_t x_halo = int64_t{tiling.shifts[a] - 1} * axes[a].shift_pitch;
-    if (tiling.tile[a] + std::max<int64_t>(x_halo, axes[a].y_halo) >
+    const int64_t x_extent =
+        a == 2 ? tiling.tile[a] * tiling.phases + x_halo
+               : (tiling.tile[a] - 1) * axes[a].stride + 1 + x_halo;
+    if (std::max<int64_t>(x_extent, int64_t{tiling.tile[a]} + axes[a].y_halo) >
         kMostBoxSide) {
       return false;
     }
-    tiling.x_box[a] = tiling.tile[a] + static_cast<int>(x_halo);
+    tiling.x_box[a] = static_cast<int>(x_extent) / (a == 2 ? tiling.phases : 1);
     tiling.y_box[a] = tiling.tile[a] + axes[a].y_halo;
     tiling.tiles[a] = CeilDiv(axes[a].length, tiling.tile[a]);
     tiles *= tiling.tiles[a];
@@ -128,10 +133,37 @@ void AddQuickest(const ConvRequest& request, const Axes& axes,
   }
 }
 
+// The sum runs over the outputs.
+Axis StridedAxis(const ConvAxis& axis, bool is_width) {
+  const auto out = static_cast<int>(axis.out);
+  const auto pad = static_cast<int>(axis.pad);
+  const auto stride = static_cast<int>(axis.stride);
+  if (!is_width) {
+    return {
+        .length = out,
+        .x_first = -pad,
+        .y_first = 0,
+        .shifts = static_cast<int>(axis.kernel),
+        .shift_pitch = static_cast<int>(axis.kernel > 1 ? axis.dilation : 0),
+        .y_halo = 0,
+        .stride = stride};
+  }
+  // Output 0 meets tap 0 one index earlier, unless that is in the padding.
+  const int first = pad > 0 ? 0 : -1;
+  return {.length = out - first,
+          .x_first = first * stride + 1 - pad,
+          .y_first = first,
+          .shifts = 1,
+          .shift_pitch = 0,
+          .y_halo = 1,
+          .stride = stride};
+}
+
 }  // namespace
 
 Axis Axis::Of(const ConvGeometry& geometry, int index) {
   const ConvAxis& axis = geometry.axes[index];
+  if (axis.stride > 1) return StridedAxis(axis, index == 2);
   const int64_t row_taps = index == 2 ? kRowTaps : 1;
   const int64_t shifts = CeilDiv(axis.kernel, row_taps);
   const int64_t pitch = row_taps * axis.dilation;

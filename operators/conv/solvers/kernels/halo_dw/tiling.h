@@ -21,10 +21,13 @@ inline constexpr int kMultipliers = 3;  // Warpgroups.
 inline constexpr int kSumsOfThread = 96;
 inline constexpr int kMostProducts = 2 * kMultipliers;
 
-// At index i of the sum, shift s reads X at x_first + i + s * shift_pitch.
-// Along the depth and the height a shift is a tap. Along the width it is
-// kRowTaps of them, and column j reads dY at y_first + i + j * dilation, for
-// the tap that is j before their last.
+// At index i of the sum, shift s reads X at x_first + i * stride +
+// s * shift_pitch. Along the depth and the height a shift is a tap. Along the
+// width it is kRowTaps of them, and column j reads dY at y_first + i + j *
+// dilation, for the tap that is j before their last.
+//
+// A width of stride 2 has one shift, and a box of X for each phase. The first
+// meets column 0 at tap 1. The second meets columns 0 and 1 at taps 2 and 0.
 struct Axis {
   static Axis Of(const ConvGeometry& geometry, int index);
 
@@ -38,6 +41,7 @@ struct Axis {
   int x_first, y_first;
   int shifts, shift_pitch;
   int y_halo;
+  int stride = 1;
 };
 
 struct Tiling {
@@ -53,7 +57,7 @@ struct Tiling {
   int x_bytes() const { return Volume(x_box) * 2 * block_channels; }
   int y_bytes() const { return Volume(y_box) * 2 * block_filters; }
   int x_pitch() const { return RoundUp(x_bytes(), kStageAlignment); }
-  int y_start() const { return x_boxes * x_pitch(); }
+  int y_start() const { return x_boxes * phases * x_pitch(); }
 
   // The choices. A block of threads sums one slice of dW, which has these.
   int block_channels;  // 32 or 64.
@@ -65,6 +69,7 @@ struct Tiling {
   Sides tile = {};
 
   // What follows from them.
+  int phases = 1;  // The width's stride.
   Sides x_box = {};
   Sides y_box = {};
   Sides tiles = {};  // Of a sample.

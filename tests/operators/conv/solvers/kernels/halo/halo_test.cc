@@ -22,12 +22,14 @@ class HaloTest : public BoxSolverTest<halo::Tiling> {
     return halo::RankTilings(request, *halo::Layer::Of(request.problem));
   }
 
-  void Note(const ConvProblem& /*problem*/,
-            const halo::Tiling& tiling) override {
+  void Note(const ConvProblem& problem, const halo::Tiling& tiling) override {
+    const halo::Layer layer = *halo::Layer::Of(problem);
+    if (tiling.SkipsTaps(layer) && tiling.jobs > tiling.grid) ++skipping_;
     shapes_.insert(tiling.shape_index);
     kinds_.insert({tiling.cooperative, tiling.resident, tiling.form});
   }
 
+  int skipping_ = 0;  // Tilings that skip taps, in several rounds of jobs.
   std::set<int> shapes_;
   std::set<std::tuple<bool, bool, halo::Form>> kinds_;
 };
@@ -103,6 +105,23 @@ TEST_F(HaloTest, EveryKernelIsExact) {
   EXPECT_EQ(kinds_.size(), 12U);
 }
 
+TEST_F(HaloTest, ShortPhasesSkipATapExactly) {
+  for (const char* layer : {
+           "dgrad f16 nhwc n1 c64 k8 i13x18 o7x9 f3x3 s2x2 p1x1",
+           "dgrad+statistics bf16 nhwc n1 c32 k40 i17x11 o8x5 f3x3 s2x2",
+           "dgrad+bias f16 nhwc n1 c32 k8 i5x9x8 o3x5x4 f3x3x3 s2x2x2 p1x1x1",
+           // Two of three phases are short, and one has only zeros.
+           "dgrad f16 nhwc n1 c96 k8 i20x20 o7x7 f4x2 s3x3 d1x3 p1x1",
+           "dgrad f16 nhwc n1 c32 k8 i300 o76 f5 s4 p3",
+       }) {
+    ASSERT_OK_AND_ASSIGN(ConvProblem problem, ParseProblem(layer));
+    problem.geometry.batch = rig::IsEmulated() ? 3 : 150;
+    skipping_ = 0;
+    EXPECT_OK(Verify(problem)) << problem;
+    EXPECT_GT(skipping_, 0) << problem;
+  }
+}
+
 TEST_F(HaloTest, EachUsualPrologueIsExact) {
   for (const char* type : {"f16", "bf16"}) {
     for (const char* steps :
@@ -161,6 +180,22 @@ TEST(HaloScheduleTest, ShortTilesShareABlock) {
             (std::vector<uint8_t>{4, 5, 0, 2, 3, 7, 8, 1, 6}));
   layer.axes[2].dilation = layer.axes[2].pad = 1;
   EXPECT_TRUE(halo::OrderTiles(layer, tiling).empty());
+}
+
+TEST(HaloScheduleTest, EachRoundTakesABlockToTheNextPhase) {
+  halo::Layer layer = {};
+  layer.axes[1] = layer.axes[2] = {.taps = 2, .phases = 2, .short_phases = 1};
+  halo::Tiling tiling = {.follows_phase = true,
+                         .boxes = {1, 2, 2},
+                         .column_tiles = 4,
+                         .grid = 132};
+  EXPECT_EQ(halo::ColumnTurn(layer, tiling), 1);
+  // The grid moves a block on by 4 of the 8, and a phase has 2.
+  tiling.column_tiles = 8;
+  EXPECT_EQ(halo::ColumnTurn(layer, tiling), 6);
+  // One box serves all taps, so all jobs are as long, and weights may stay.
+  tiling.boxes = {1, 1, 1};
+  EXPECT_EQ(halo::ColumnTurn(layer, tiling), 0);
 }
 
 TEST_F(HaloTest, RefusalsNameTheirCause) {
