@@ -202,7 +202,12 @@ void SuitHaloDw(SweepCase& test) {
     test.problem = {.geometry = test.problem.geometry, .wgrad = true};
     test.transposed = false;
   }
-  DropStrides(test);
+  const ConvGeometry& g = test.problem.geometry;
+  const bool takes_strides =
+      std::ranges::max(g.axes, {}, &ConvAxis::stride).stride <= 2 &&
+      (g.width().stride == 1 ||
+       (g.width().kernel == 3 && g.width().dilation == 1));
+  if (!takes_strides) DropStrides(test);
 }
 
 void SuitHaloGroups(Random& random, SweepCase& test) {
@@ -243,7 +248,17 @@ void SuitStridedSignal(SweepCase& test) {
   g.axes[2].in *= test.problem.geometry.height().in;
   test.rank = 1;
   test.tail_pads[0] = test.tail_pads[1] = 0;
+  test.transposed = false;
   ConvAxis& width = g.axes[2];
+  if (!test.problem.wgrad && test.problem.has_data_pass()) {
+    const int64_t taps = std::clamp<int64_t>(width.kernel, 2, 4);
+    test.tail_pads[2] = (taps - 1) / 2;
+    width = MakeAxis(RoundUp(width.in, 8), taps, 2, 1, test.tail_pads[2],
+                     test.tail_pads[2]);
+    test.problem = {
+        .geometry = g, .writes = Side::kY, .bias = test.problem.bias};
+    return;
+  }
   const int64_t kernel = std::max<int64_t>(width.kernel, 2);
   width = MakeAxis(RoundUp(std::max(width.in, kernel * width.dilation), 8),
                    kernel, 2, width.dilation, width.pad, test.tail_pads[2]);
@@ -254,7 +269,6 @@ void SuitStridedSignal(SweepCase& test) {
                     : Side::kNone,
       .wgrad = true,
       .sums = test.problem.has_bias_gradient() ? Side::kY : Side::kNone};
-  test.transposed = false;
 }
 
 // Chance alone seldom meets all the conditions of these solvers.

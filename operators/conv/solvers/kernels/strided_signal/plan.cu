@@ -4,6 +4,7 @@
 #include "operators/conv/solvers/common/workspace_layout.h"
 #include "operators/conv/solvers/kernels/strided_signal/data_kernel.h"
 #include "operators/conv/solvers/kernels/strided_signal/filter_kernel.h"
+#include "operators/conv/solvers/kernels/strided_signal/forward_tiling.h"
 #include "operators/conv/solvers/rewrites/staging/filters.h"
 #include "operators/conv/solvers/rewrites/staging/rows.h"
 
@@ -19,15 +20,6 @@ template <typename T>
 auto DataKernelFor(int taps) {
   if (taps == 2) return DataKernel<T, 2>;
   return taps == 3 ? DataKernel<T, 3> : DataKernel<T, kMostDataTaps>;
-}
-
-// Of a tensor with three axes.
-BoxShape BoxIn(const std::array<int64_t, 3>& sizes,
-               const std::array<int, 3>& extents) {
-  BoxShape shape = BoxShape::Dense({1, 1, 1, 1, 1},
-                                   {extents[0], extents[1], extents[2], 1, 1});
-  std::ranges::copy(sizes, shape.sizes.begin());
-  return shape;
 }
 
 class Plan {
@@ -161,6 +153,7 @@ class Plan {
 }  // namespace
 
 StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling) {
+  if (problem.fprop()) return MakeForwardPlan(problem, tiling);
   const Plan plan(problem, tiling);
   return ConvPlan{plan.workspace_bytes(), plan};
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "operators/conv/solvers/common/box_solver.h"
-#include "operators/conv/solvers/kernels/strided_signal/tiling.h"
+#include "operators/conv/solvers/kernels/strided_signal/forward_tiling.h"
 
 namespace portafilter {
 namespace strided_signal {
@@ -20,23 +20,41 @@ Status CheckDataPass(const ConvProblem& problem) {
                             : OkStatus();
 }
 
+Status CheckForwardPass(const ConvGeometry& g) {
+  const ConvAxis& axis = g.width();
+  if (axis.kernel > kMostDataTaps || axis.dilation != 1 ||
+      axis.pad != CentringPad(static_cast<int>(axis.kernel))) {
+    return Unsupported("Y needs up to ", kMostDataTaps,
+                       " taps, no dilation and a pad of (taps - 1) / 2");
+  }
+  if (g.channels % kVectorChannels != 0 || axis.out % kRun != 0) {
+    return Unsupported("Y needs whole vectors of channels, and runs of ", kRun,
+                       " outputs");
+  }
+  return OkStatus();
+}
+
 class Solver final : public BoxSolver<Tiling> {
  public:
   Solver()
-      : BoxSolver("strided_signal", feature::kNone, /*most_candidates=*/2,
-                  Order::kNchw) {}
+      : BoxSolver("strided_signal", feature::kBias | feature::kRelu,
+                  /*most_candidates=*/2, Order::kNchw) {}
 
  private:
   Status CheckLayer(const ConvProblem& problem) const override {
     const ConvGeometry& g = problem.geometry;
-    if (problem.fprop() || !problem.wgrad || problem.sums == Side::kX ||
-        g.groups != 1) {
+    const bool is_forward = problem.fprop() && problem.pass_count() == 1;
+    const bool is_backward = !problem.fprop() && problem.wgrad &&
+                             problem.sums != Side::kX &&
+                             !problem.has_epilogue();
+    if (!(is_forward || is_backward) || g.groups != 1) {
       return Unsupported(
-          "it computes dW, with a Conv's dX and db, for one group");
+          "it computes Y alone, or dW with a Conv's dX and db, for one group");
     }
     if (g.rank() != 1 || g.width().stride != kStride || g.width().kernel < 2) {
       return Unsupported("it takes one axis, with several taps and stride 2");
     }
+    if (is_forward) PF_RETURN_IF_ERROR(CheckForwardPass(g));
     if (problem.dgrad()) PF_RETURN_IF_ERROR(CheckDataPass(problem));
     if (std::min(g.channels, g.filters) < kTileSide / 2) {
       return Unsupported("it has under ", kTileSide / 2, " channels");
@@ -49,15 +67,22 @@ class Solver final : public BoxSolver<Tiling> {
   }
 
   double Launches(const ConvProblem& problem) const override {
+    if (problem.fprop()) return problem.constant_filter ? 1 : 2;
     return problem.dgrad() ? 5 : 3;
   }
 
   size_t LeastWorkspace(const ConvProblem& problem) const override {
-    return BytesOfCopy(problem.geometry);
+    const ConvGeometry& g = problem.geometry;
+    return problem.fprop() ? g.w_size() * SizeOf(problem.type) : BytesOfCopy(g);
   }
 
   std::vector<Tiling> Rank(const ConvRequest& request) const override {
-    return RankTilings(request);
+    return request.problem.fprop() ? RankForwardTilings(request)
+                                   : RankTilings(request);
+  }
+
+  std::string RowOfRates(const ConvProblem& problem) const override {
+    return problem.fprop() ? "strided_signal_forward" : "strided_signal";
   }
 };
 

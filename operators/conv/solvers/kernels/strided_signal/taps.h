@@ -1,5 +1,5 @@
-// What the two kernels share. A block is three warpgroups: one loads, and two
-// multiply 64 channels each.
+// What the kernels share. A block is three warpgroups: one loads, and two
+// multiply.
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_TAPS_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_TAPS_H_
 
@@ -22,6 +22,15 @@ struct Taps {
 
   int count, dilation, pad;
 };
+
+// Of a tensor with three axes.
+inline BoxShape BoxIn(const std::array<int64_t, 3>& sizes,
+                      const std::array<int, 3>& extents) {
+  BoxShape shape = BoxShape::Dense({1, 1, 1, 1, 1},
+                                   {extents[0], extents[1], extents[2], 1, 1});
+  std::ranges::copy(sizes, shape.sizes.begin());
+  return shape;
+}
 
 template <typename Load, typename Multiply>
 __device__ __forceinline__ void RunWarpgroups(const SoleRing& memory,

@@ -7,37 +7,30 @@ namespace portafilter::strided_signal {
 namespace {
 
 double EstimateClocks(const ConvRequest& request, const Tiling& tiling) {
-  constexpr double kMultiplyAddsPerClock = 4096;
-  constexpr double kStageClocks = 60;
-  constexpr double kCacheBytesPerClock = 36;
   constexpr double kMemoryBytesPerClock = 11;
   constexpr double kTapStoreClocks = 4000;
   constexpr double kTileStoreClocks = 4000;
   const ConvProblem& problem = request.problem;
   const ConvGeometry& g = problem.geometry;
-  const auto stage = [](int64_t multiply_adds, const RingMemory& ring) {
-    return kStageClocks +
-           std::max(static_cast<double>(multiply_adds) / kMultiplyAddsPerClock,
-                    ring.stage_bytes / kCacheBytesPerClock);
-  };
   // A slice with only some of the taps fills no sector of dW.
   const double scatter = tiling.taps < g.taps() ? 3 : 1;
   const int stretch = tiling.x_boxes * kBoxPairs;
   double clocks =
       CeilDiv(tiling.slices * tiling.parts, tiling.multiprocessors) *
       (CeilDiv(tiling.stretches, tiling.parts) *
-           stage(int64_t{kTileSide} * kTileSide * tiling.taps * stretch,
-                 tiling.ring) +
+           StageClocks(int64_t{kTileSide} * kTileSide * tiling.taps * stretch,
+                       tiling.ring) +
        scatter * tiling.taps * kTapStoreClocks);
   int64_t copied = 2 * g.y_size();
   if (tiling.parts > 1) copied += int64_t{4} * tiling.parts * g.w_size();
   if (problem.dgrad()) {
     copied += 2 * g.w_size();
-    clocks += CeilDiv(tiling.data.tiles, tiling.multiprocessors) *
-              (static_cast<double>(CeilDiv(g.filters, kStageFilters)) *
-                   stage(g.taps() * kTileSide * kTilePairs * kStageFilters,
+    clocks +=
+        CeilDiv(tiling.data.tiles, tiling.multiprocessors) *
+        (static_cast<double>(CeilDiv(g.filters, kStageFilters)) *
+             StageClocks(g.taps() * kTileSide * kTilePairs * kStageFilters,
                          tiling.data.ring) +
-               kTileStoreClocks);
+         kTileStoreClocks);
   }
   return clocks + BytesOf(problem, copied) / kMemoryBytesPerClock /
                       tiling.multiprocessors;
@@ -74,6 +67,15 @@ std::optional<DataTiling> TileDataPass(const ConvRequest& request) {
 }
 
 }  // namespace
+
+double StageClocks(int64_t multiply_adds, const RingMemory& ring) {
+  constexpr double kMultiplyAddsPerClock = 4096;
+  constexpr double kWaitClocks = 60;
+  constexpr double kCacheBytesPerClock = 36;
+  return kWaitClocks +
+         std::max(static_cast<double>(multiply_adds) / kMultiplyAddsPerClock,
+                  ring.stage_bytes / kCacheBytesPerClock);
+}
 
 std::vector<Tiling> RankTilings(const ConvRequest& request) {
   const ConvGeometry& g = request.problem.geometry;

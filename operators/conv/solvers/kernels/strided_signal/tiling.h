@@ -39,14 +39,20 @@ struct DataTiling {
 
 struct Tiling {
   // Tuning files store it.
-  std::string Name() const { return StrCat("x", x_boxes * kRowValues); }
+  std::string Name() const {
+    return filters > 0 ? StrCat("k", filters)
+                       : StrCat("x", x_boxes * kRowValues);
+  }
 
   int y_box_bytes() const {
     return RoundUp(y_rows * kRowBytes, kStageAlignment);
   }
 
-  // The choice: a stage of dW has a stretch of that many boxes of X.
-  int x_boxes;
+  // The choice backwards: a stage of dW has a stretch of that many boxes of X.
+  int x_boxes = 0;
+  // The choice forwards: a tile of Y has that many. Only `data` and the last
+  // figures apply then.
+  int filters = 0;
 
   int taps = 0;    // Of a slice.
   int y_rows = 0;  // That those taps meet for one stretch.
@@ -64,6 +70,9 @@ struct Tiling {
 inline size_t BytesOfCopy(const ConvGeometry& g) {
   return 2 * g.batch * g.y_positions() * RoundUp(g.filters, kVectorChannels);
 }
+
+// For a stage of that many multiply-adds.
+double StageClocks(int64_t multiply_adds, const RingMemory& ring);
 
 // The quickest first.
 std::vector<Tiling> RankTilings(const ConvRequest& request);

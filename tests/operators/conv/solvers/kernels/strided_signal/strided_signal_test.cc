@@ -4,7 +4,7 @@
 #include <string>
 #include <tuple>
 
-#include "operators/conv/solvers/kernels/strided_signal/tiling.h"
+#include "operators/conv/solvers/kernels/strided_signal/forward_tiling.h"
 #include "tests/support/box_solver_test.h"
 
 namespace portafilter {
@@ -19,7 +19,8 @@ class StridedSignalTest : public BoxSolverTest<Tiling> {
                       "wgrad f16 nchw n1 c64 k64 i8 o4 f2 s2") {}
 
   std::vector<Tiling> Rank(const ConvRequest& request) const override {
-    return strided_signal::RankTilings(request);
+    return request.problem.fprop() ? strided_signal::RankForwardTilings(request)
+                                   : strided_signal::RankTilings(request);
   }
 
   void Note(const ConvProblem& /*problem*/, const Tiling& tiling) override {
@@ -57,6 +58,8 @@ ConvProblem RandomLayer(Random& random) {
 TEST_F(StridedSignalTest, MatchesTheReference) {
   EXPECT_TRUE(Solves(StridedSignalSolver(),
                      "dgrad+wgrad+sum_y f16 nchw n2 c72 k70 i24 o12 f3 s2 p1"));
+  EXPECT_TRUE(Solves(StridedSignalSolver(),
+                     "fprop+bias+relu f16 nchw n2 c72 k70 i24 o12 f3 s2 p1"));
 }
 
 TEST_F(StridedSignalTest, EveryCountOfTapsGivesAnExactDataPass) {
@@ -66,6 +69,38 @@ TEST_F(StridedSignalTest, EveryCountOfTapsGivesAnExactDataPass) {
       problem.geometry.axes[2] = MakeAxis(400, taps, 2, 1, pad, pad);
       EXPECT_OK(Verify(problem, 0, /*step=*/2)) << problem;
     }
+  }
+}
+
+TEST_F(StridedSignalTest, EveryForwardKernelIsExactOverSeveralTiles) {
+  for (const char* kind : {"fprop+bias f16", "fprop+relu bf16"}) {
+    for (const char* filter : {"f2", "f3 p1", "f4 p1"}) {
+      ASSERT_OK_AND_ASSIGN(
+          const ConvProblem problem,
+          ParseProblem(
+              StrCat(kind, " nchw n2 c72 k170 i1048 o524 s2 ", filter)));
+      EXPECT_OK(Verify(problem)) << problem;
+    }
+  }
+}
+
+TEST_F(StridedSignalTest, RandomForwardLayersAreExact) {
+  for (int seed = 0; seed < (rig::IsEmulated() ? 10 : 100); ++seed) {
+    Random random(seed);
+    const ConvProblem drawn = RandomLayer(random);
+    ConvProblem problem = {.geometry = drawn.geometry,
+                           .type = drawn.type,
+                           .writes = Side::kY,
+                           .bias = random.OneIn(2),
+                           .constant_filter = random.OneIn(2)};
+    problem.geometry.channels = RoundUp(problem.geometry.channels, 8);
+    ConvAxis& axis = problem.geometry.axes[2];
+    axis.kernel = random.Between(2, 4);
+    axis.dilation = 1;
+    axis.pad = (axis.kernel - 1) / 2;
+    // The outputs may end before X does, or run on into the padding.
+    axis.out = axis.in / 2 + 4 * random.Between(-1, 1);
+    EXPECT_OK(Verify(problem, seed, rig::IsEmulated() ? 2 : 1)) << problem;
   }
 }
 
@@ -98,6 +133,11 @@ TEST_F(StridedSignalTest, RefusalsNameTheirCause) {
   EXPECT_ERROR(Applies("dgrad+" + layer + "k64 i8 o2 f5 s2"), "4 taps");
   EXPECT_ERROR(Applies("accumulate+dgrad+" + layer + "k64 i8 o4 f2 s2"),
                "dW's memory");
+  const std::string forward = "fprop f16 nchw n1 k64 i16 s2 ";
+  EXPECT_ERROR(Applies(forward + "c64 o8 f3 p2"), "a pad of");
+  EXPECT_ERROR(Applies(forward + "c64 o8 f5 p2"), "4 taps");
+  EXPECT_ERROR(Applies(forward + "c64 o7 f3 p1"), "runs of 4");
+  EXPECT_ERROR(Applies(forward + "c68 o8 f3 p1"), "whole vectors");
   ASSERT_OK_AND_ASSIGN(
       const ConvRequest request,
       rig::MakeRequest(*ParseProblem(layer + "k64 i8 o4 f2 s2"),
