@@ -202,6 +202,17 @@ TRAINING = {
     "unet3d_train": Model("video", unet3d, (2, 4, 128, 128, 128), torch.bfloat16),
 }
 
+# Steps likewise, which show how far those gains carry over.
+FURTHER_TRAINING = {
+    f"{name}_train": model._replace(dtype=torch.bfloat16)
+    for name, model in {
+        "mobilenetv2": timm("mobilenetv2_100"),
+        "convnext_tiny": MAIN["convnext_tiny"],
+        "esrgan": Model("image", Esrgan, (16, 3, 96, 96)),
+        "image_vae": Model("image", image_vae, (4, 16, 32, 32)),
+    }.items()
+}
+
 # These show how far the first list's gains carry over.
 FURTHER = {
     "regnety_032": timm("regnety_032"),

@@ -16,10 +16,16 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import torch
-from model_list import FURTHER, MAIN, TRAINING, calibrate
+from model_list import FURTHER, FURTHER_TRAINING, MAIN, TRAINING, calibrate
 from torch import Tensor
 
-MODELS = MAIN | FURTHER | TRAINING
+LISTS = {
+    "main": MAIN,
+    "further": FURTHER,
+    "training": TRAINING,
+    "further_training": FURTHER_TRAINING,
+}
+MODELS = MAIN | FURTHER | TRAINING | FURTHER_TRAINING
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -28,6 +34,13 @@ class Result(NamedTuple):
     error: float
     mebibytes: float
     first_call: float
+
+
+def laid_out(tensor: Tensor) -> Tensor:
+    """Channels-last, if it is an image or a volume."""
+    return tensor.to(
+        memory_format=CHANNELS_LAST.get(tensor.ndim, torch.preserve_format)
+    )
 
 
 def replayed_milliseconds(run: Callable[[], object]) -> float:
@@ -67,14 +80,12 @@ def gradients_of(model: Any) -> Tensor:
 
 
 def measure(name: str, ours: bool, channels_last: bool) -> Result:
-    trains, dtype = name in TRAINING, MODELS[name].dtype
+    trains, dtype = name in TRAINING | FURTHER_TRAINING, MODELS[name].dtype
 
     def convert(tensor: Tensor) -> Tensor:
-        if not tensor.is_floating_point():
-            return tensor
-        form = CHANNELS_LAST.get(tensor.ndim) if channels_last else None
-        kind = tensor.dtype if trains else dtype
-        return tensor.to(kind, memory_format=form or torch.preserve_format)
+        if tensor.is_floating_point() and not trains:
+            tensor = tensor.to(dtype)
+        return laid_out(tensor) if channels_last else tensor
 
     torch.manual_seed(0)
     torch.cuda.set_stream(torch.cuda.Stream())
@@ -123,9 +134,8 @@ def in_a_new_process(name: str, ours: bool, channels_last: bool) -> Result:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"of {', '.join(MODELS)}")
-    lists = {"main": MAIN, "further": FURTHER, "training": TRAINING}
     parser.add_argument(
-        "--list", choices=lists, default="main", help="if none is named"
+        "--list", choices=LISTS, default="main", help="if none is named"
     )
     options = parser.parse_args()
     if unknown := set(options.models) - set(MODELS):
@@ -133,7 +143,7 @@ def main() -> None:
     print("| Model | ms | PyTorch's | Speed-up | Error | Peak MiB | First call, s |")
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     speedups = []
-    for name in options.models or lists[options.list]:
+    for name in options.models or LISTS[options.list]:
         ours = in_a_new_process(name, True, True)
         peer = min(in_a_new_process(name, False, form) for form in (True, False))
         speedups.append(peer.milliseconds / ours.milliseconds)

@@ -13,13 +13,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from model_list import FURTHER, MAIN, TRAINING, calibrate
-from models import CHANNELS_LAST, gradients_of, training_step
+from model_list import TRAINING, calibrate
+from models import MODELS, gradients_of, laid_out, training_step
 from torch import Tensor
 
 import portafilter.torch
 
-MODELS = MAIN | FURTHER | TRAINING
 MOST_RATIO = 1.5
 
 
@@ -32,10 +31,6 @@ def results(model: Any, x: Tensor, dtype: Any, prepare: Callable[[Any], Any]) ->
 
 
 def is_within_limit(name: str, dtype: Any) -> bool:
-    def laid_out(tensor: Tensor) -> Tensor:
-        form = CHANNELS_LAST.get(tensor.ndim, torch.preserve_format)
-        return tensor.to(memory_format=form)
-
     torch.manual_seed(0)
     model, x = MODELS[name].build().cuda(), torch.randn(MODELS[name].shape).cuda()
     with torch.no_grad():
