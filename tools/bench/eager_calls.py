@@ -63,7 +63,8 @@ def make_replay(call: Call) -> Call:
     with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         for _ in range(CALLS_IN_GRAPH):
             call()
-    return graph.replay
+    replay: Call = graph.replay
+    return replay
 
 
 def seconds_each(call: Call, count: int) -> float:
