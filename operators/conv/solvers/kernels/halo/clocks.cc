@@ -113,12 +113,15 @@ double EstimateClocks(const ConvRequest& request, const Layer& layer,
   const double boxes = std::max(taps * BoxesOfJob(layer, tiling), 1.0);
   const double stages = boxes * tiling.blocks;
   const double steps = boxes * tiling.box_steps;
-  const double products = 2 * steps * shape.fragments * tiling.warpgroups();
+  const double products =
+      2 * steps * shape.stacked_taps() * shape.fragments * tiling.warpgroups();
   const double input_bytes = stages * tiling.box_pixels() * tiling.row_bytes();
   const double weight_bytes = tiling.resident ? 0 : steps * tiling.step_bytes();
 
   const double tensor = products * shape.columns / 2;
-  const double shared = products * (16 + shape.columns / 4.0) +
+  // A pair reads four slices of a box in place of six.
+  const double rows = shape.paired ? 16 * 4 / 6.0 : 16;
+  const double shared = products * (rows + shape.columns / 4.0) +
                         (input_bytes * (transforms ? 3 : 1) + weight_bytes) /
                             kSharedBytesPerClock;
   const double cache = (input_bytes + weight_bytes) / kCacheBytesPerClock;

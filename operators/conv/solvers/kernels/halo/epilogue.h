@@ -9,13 +9,14 @@
 #include "core/cuda/warp.h"
 #include "operators/conv/solvers/kernels/halo/rings.h"
 #include "operators/conv/solvers/kernels/halo/stores.h"
+#include "operators/conv/solvers/kernels/halo/sums.h"
 
 namespace portafilter::halo {
 
-template <typename T, int kFragments, int kColumns>
+template <typename T, int kShapeIndex>
 class TileEpilogue {
  public:
-  using Sums = float[kFragments][kColumns / 2];
+  using Sums = FragmentSums<T, kShapeIndex>;
 
   __device__ __forceinline__ TileEpilogue(const Task& task, const Job& job,
                                           const SharedLayout& shared,
@@ -77,6 +78,8 @@ class TileEpilogue {
   }
 
  private:
+  static constexpr int kFragments = Sums::kFragments;
+  static constexpr int kColumns = Sums::kColumns;
   static constexpr SumShape kShape = {kFragments, kColumns};
   static constexpr int kSets = kShape.fragment_sets();
   // Of a set, in one lane.
@@ -110,7 +113,7 @@ class TileEpilogue {
         const int set = i / kStepChannels / kRows;
         const int row = i / kStepChannels % kRows;
         const int c = i % kStepChannels;
-        sums[2 * set + row / 2][Place(chunk, row, c)] =
+        sums.at(2 * set + row / 2, Place(chunk, row, c)) =
             value(bias[c], set, chunk, row, c);
       }
     }
@@ -177,8 +180,8 @@ class TileEpilogue {
       for (int row = 0; row < kRows; ++row) {
 #pragma unroll
         for (int c = 0; c < kStepChannels; ++c) {
-          values[row][c] = sums[kBegin / kChunks * 2 + row / 2]
-                               [Place(kBegin % kChunks, row, c)];
+          values[row][c] = sums.at(kBegin / kChunks * 2 + row / 2,
+                                   Place(kBegin % kChunks, row, c));
           // Or the branches become a selection for each value.
           Pin(values[row][c]);
         }
@@ -224,9 +227,10 @@ class TileEpilogue {
       for (int row = 0; row < kRows; ++row) {
         const int* const corner =
             task_.fragment_corners[first_fragment + row / 2];
-        positions[row] =
-            position(job_.sample, {corner[0], corner[1] + 2 * warp() + row % 2,
-                                   corner[2] + lane() / 4});
+        const int line =
+            (2 * warp() + row % 2) * (Sums::kPaired ? task_.line_step : 1);
+        positions[row] = position(
+            job_.sample, {corner[0], corner[1] + line, corner[2] + lane() / 4});
       }
       return;
     }

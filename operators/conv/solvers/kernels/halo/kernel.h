@@ -11,7 +11,7 @@
 
 namespace portafilter::halo {
 
-template <typename T, int kFragments, int kColumns>
+template <typename T, int kShapeIndex>
 class Multiplier {
  public:
   __device__ __forceinline__ Multiplier(const Task& task,
@@ -34,8 +34,8 @@ class Multiplier {
         continue;
       }
       const Job job(task_, index);
-      const TileEpilogue<T, kFragments, kColumns> epilogue(task_, job, shared_,
-                                                           warpgroup_);
+      const TileEpilogue<T, kShapeIndex> epilogue(task_, job, shared_,
+                                                  warpgroup_);
       Sums sums;
       epilogue.Start(sums);
       // Turns keep the tensor cores busy during the other's epilogue, and a
@@ -50,9 +50,9 @@ class Multiplier {
   }
 
  private:
-  using Sums = float[kFragments][kColumns / 2];
-  static constexpr int kVectorsBytes =
-      16 * kColumns;  // Eight channels' weights.
+  using Sums = FragmentSums<T, kShapeIndex>;
+  static constexpr int kFragments = Sums::kFragments;
+  static constexpr int kVectorsBytes = Sums::kVectorsBytes;
 
   // Stages are released once the products that read them have finished.
   __device__ __forceinline__ void ReleaseSpent() {
@@ -61,28 +61,12 @@ class Multiplier {
     spent_input_ = spent_weights_ = 0;
   }
 
-  __device__ __forceinline__ void Step(uint64_t rows, uint64_t columns,
-                                       const int (&fragments)[kFragments],
-                                       Sums& sums) {
-    BeginProducts();
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-#pragma unroll
-      for (int m = 0; m < kFragments; ++m) {
-        WarpgroupMma<T>(sums[m], Advanced(rows, fragments[m] + 2 * half),
-                        Advanced(columns, half * 2 * kVectorsBytes / 16));
-      }
-    }
-    CommitProducts();
-    WaitForProducts<1>();
-  }
-
   __device__ __forceinline__ void Multiply(int boxes, Sums& sums) {
     const StageEvent ready = task_.before.empty() ? kLoaded : kTransformed;
-    const int line_bytes =
-        (task_.form == Form::kSquare ? task_.axes[2].box.value()
-                                     : kFragmentSide) *
-        task_.row_bytes;
+    const int line_bytes = (task_.form == Form::kSquare
+                                ? task_.line_step * task_.axes[2].box.value()
+                                : kFragmentSide) *
+                           task_.row_bytes;
     int fragments[kFragments];
 #pragma unroll
     for (int m = 0; m < kFragments; ++m) {
@@ -94,11 +78,11 @@ class Multiplier {
     int block = 0;
     int left = boxes * task_.block_count;
     // The assembler lets products overlap only if no path goes round them.
-    SettleSums(sums);
+    sums.Settle();
 #pragma unroll 1
     do {
       const int log_steps = task_.blocks[block].log_steps;
-      const int steps = task_.box_taps << log_steps;
+      const int steps = task_.box_stacks << log_steps;
       const uint64_t rows =
           SwizzledRows(inputs_.stage(), task_.row_bytes, line_bytes);
       int step = 0;
@@ -113,7 +97,7 @@ class Multiplier {
         do {
           const uint64_t own_rows = Advanced(rows, offset);
           offset = task_.step_offsets[log_steps][step + 1];
-          Step(own_rows, columns, fragments, sums);
+          sums.Add(own_rows, columns, fragments);
           ReleaseSpent();
           columns = Advanced(columns, 4 * kVectorsBytes / 16);
         } while (++step < end);
@@ -125,7 +109,7 @@ class Multiplier {
       if (++block == task_.block_count) block = 0;
     } while (--left > 0);
     ArriveIf(LeadsWarp() && !task_.cooperative, shared_.turn(1 - warpgroup_));
-    SettleSums(sums);
+    sums.Settle();
     ReleaseSpent();
   }
 
@@ -137,7 +121,7 @@ class Multiplier {
   uint32_t spent_weights_ = 0;
 };
 
-template <typename T, int kFragments, int kColumns>
+template <typename T, int kShapeIndex>
 __global__ void __launch_bounds__(kThreads, 1)
     HaloKernel(const __grid_constant__ Task task) {
   LetLaterKernelStart();
@@ -155,15 +139,14 @@ __global__ void __launch_bounds__(kThreads, 1)
     if (!task.before.empty()) TransformBoxes<T>(task, shared.inputs());
   } else {
     RaiseRegisterLimit<200>();
-    Multiplier<T, kFragments, kColumns>(task, shared, warpgroup - 2).Run();
+    Multiplier<T, kShapeIndex>(task, shared, warpgroup - 2).Run();
   }
 }
 
 template <typename T>
 Kernel KernelFor(int shape_index) {
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    const Kernel kernels[] = {HaloKernel<T, kSumShapes[kIndex].fragments,
-                                         kSumShapes[kIndex].columns>...};
+    const Kernel kernels[] = {HaloKernel<T, kIndex>...};
     return kernels[shape_index];
   }
   (std::make_index_sequence<kSumShapes.size()>());

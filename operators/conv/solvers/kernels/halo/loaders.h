@@ -34,7 +34,7 @@ __device__ __forceinline__ void LoadBoxes(const Task& task, BoxRing ring) {
 }
 
 __device__ __forceinline__ void LoadWeights(const Task& task, BoxRing ring) {
-  const int step_bytes = 2 * kStepDepth * task.tile_columns;
+  const int step_bytes = task.step_bytes;
   const int boxes =
       task.axes[0].boxes * task.axes[1].boxes * task.axes[2].boxes;
   for (int index = blockIdx.x; index < task.jobs; index += gridDim.x) {
@@ -45,7 +45,7 @@ __device__ __forceinline__ void LoadWeights(const Task& task, BoxRing ring) {
 #pragma unroll 1
       for (int b = 0; b < task.block_count; ++b) {
 #pragma unroll 1
-        for (int left = task.box_taps << task.blocks[b].log_steps; left > 0;
+        for (int left = task.box_stacks << task.blocks[b].log_steps; left > 0;
              left -= task.stage_steps) {
           const int bytes = std::min(left, task.stage_steps) * step_bytes;
           ring.Fill([&] {

@@ -8,8 +8,9 @@
 
 namespace portafilter::halo {
 
-// A thread writes one column's eight channels of one step. A step has four such
-// vectors for each column, with the columns innermost.
+// A thread writes one column's eight channels of one tap. A step has four such
+// vectors for each column and tap. The columns are innermost, and then come the
+// stacked taps, from the last to the first.
 template <typename T>
 class PackWeights {
  public:
@@ -19,11 +20,13 @@ class PackWeights {
         reverses_(problem.dgrad()),
         has_bias_(problem.bias),
         tile_columns_(task.tile_columns),
-        box_taps_(task.box_taps),
+        box_stacks_(task.box_stacks),
+        stacked_taps_(tiling.shape().stacked_taps()),
+        boxes_(Volume(tiling.boxes)),
         phase_columns_(task.phase_columns),
         columns_(task.columns),
         channels_(task.channels),
-        tap_steps_(task.box_steps / task.box_taps),
+        tap_steps_(task.box_steps / task.box_stacks),
         taps_(geometry_.taps()) {
     int taps = 1;
     for (int a = 0; a < 3; ++a) {
@@ -83,14 +86,15 @@ class PackWeights {
     if (exists && tap.in_filter >= 0 && read < step.channels) {
       vector = Gather(channel, tap.in_filter, step.first_channel + read);
     }
+    const auto [in_stack, stack] = box_stacks_.Divide(tap.in_box);
     const int first_step =
-        (column_tile * layer_taps_.value() + tap.box * box_taps_) *
-            tap_steps_.value() +
-        (step_index - step.in_block) * box_taps_;
-    const int own_step =
-        first_step + tap.in_box * step.of_block + step.in_block;
-    weights_[(4 * own_step + line % 4) * tile_columns_.value() + place] =
-        vector;
+        ((column_tile * boxes_ + tap.box) * tap_steps_.value() + step_index -
+         step.in_block) *
+        box_stacks_.value();
+    const int own_step = first_step + stack * step.of_block + step.in_block;
+    const int own_line =
+        (4 * own_step + line % 4 + 1) * stacked_taps_ - 1 - in_stack;
+    weights_[own_line * tile_columns_.value() + place] = vector;
   }
 
  private:
@@ -115,7 +119,7 @@ class PackWeights {
   __device__ Tap Find(int index, int phase) const {
     Tap found;
     int boxes = 1;
-    int box_taps = 1;
+    int box_stacks = 1;
     int filter_taps = 1;
     bool exists = true;
 #pragma unroll
@@ -129,8 +133,8 @@ class PackWeights {
         found.box += tap * boxes;
         boxes *= axis.taps.value();
       } else {
-        found.in_box += tap * box_taps;
-        box_taps *= axis.taps.value();
+        found.in_box += tap * box_stacks;
+        box_stacks *= axis.taps.value();
       }
       const int own =
           reverses_ ? axis.reversed.FilterTap(
@@ -164,7 +168,8 @@ class PackWeights {
   ConvGeometry geometry_;
   bool reverses_, has_bias_;
   Divisor tile_columns_;
-  int box_taps_;
+  Divisor box_stacks_;
+  int stacked_taps_, boxes_;
   Divisor phase_columns_;
   int columns_, channels_;
   Divisor tap_steps_, layer_taps_;

@@ -16,6 +16,25 @@ void ForEachPlace(const Sides& sides, const Visit& visit) {
   for (int i = 0; i < Volume(sides); ++i) visit(i, PlaceIn(sides, i));
 }
 
+// Calls visit(index, corner in the tile) for each square fragment.
+template <typename Visit>
+void ForEachFragment(const Tiling& tiling, const Visit& visit) {
+  const int axis = tiling.paired_axis;
+  const int pairs = tiling.shape().fragments / 2;  // Of a warpgroup.
+  Sides sides = {1, kFragmentSide, kFragmentSide};
+  if (axis >= 0) sides[axis] *= 2;
+  Sides counts;
+  for (int a = 0; a < 3; ++a) counts[a] = tiling.tile[a] / sides[a];
+  ForEachPlace(counts, [&](int i, Sides corner) {
+    for (int a = 0; a < 3; ++a) corner[a] *= sides[a];
+    const int first = axis < 0 ? i : i + i / pairs * pairs;
+    visit(first, corner);
+    if (axis < 0) return;
+    ++corner[axis];
+    visit(first + pairs, corner);
+  });
+}
+
 void DescribeBoxes(const Layer& layer, const Tiling& tiling, Task& task) {
   const auto offset = [&](const std::array<int, 3>& pixel) {
     return ((pixel[0] * tiling.box[1] + pixel[1]) * tiling.box[2] + pixel[2]) *
@@ -23,6 +42,7 @@ void DescribeBoxes(const Layer& layer, const Tiling& tiling, Task& task) {
   };
   std::array<int, 3> taps;
   for (int a = 0; a < 3; ++a) taps[a] = layer.axes[a].taps / tiling.boxes[a];
+  if (tiling.paired_axis >= 0) taps[tiling.paired_axis] = 1;
   ForEachPlace(taps, [&](int i, std::array<int, 3> tap) {
     for (int a = 0; a < 3; ++a) tap[a] *= layer.axes[a].dilation;
     task.step_offsets[0][i] = task.step_offsets[1][2 * i] = offset(tap);
@@ -32,14 +52,10 @@ void DescribeBoxes(const Layer& layer, const Tiling& tiling, Task& task) {
     task.fragment_offsets[i] = i * kFragmentRows * tiling.row_bytes() / 16;
   }
   if (tiling.form == Form::kSquare) {
-    const auto [depth, height, width] = tiling.tile;
-    ForEachPlace({depth, height / kFragmentSide, width / kFragmentSide},
-                 [&](int i, std::array<int, 3> corner) {
-                   corner[1] *= kFragmentSide;
-                   corner[2] *= kFragmentSide;
-                   std::ranges::copy(corner, task.fragment_corners[i]);
-                   task.fragment_offsets[i] = offset(corner);
-                 });
+    ForEachFragment(tiling, [&](int i, const Sides& corner) {
+      std::ranges::copy(corner, task.fragment_corners[i]);
+      task.fragment_offsets[i] = offset(corner);
+    });
   }
   ForEachBlock(
       layer, tiling.block_channels, [&](int part, int first, int steps) {
@@ -47,7 +63,7 @@ void DescribeBoxes(const Layer& layer, const Tiling& tiling, Task& task) {
                                            static_cast<uint8_t>(steps - 1),
                                            static_cast<uint16_t>(first)};
         task.weight_stages_of_box +=
-            CeilDiv(steps * tiling.box_taps, tiling.stage_steps);
+            CeilDiv(steps * tiling.box_stacks, tiling.stage_steps);
       });
 }
 
@@ -102,8 +118,10 @@ void Describe(const Layer& layer, const Tiling& tiling, Task& task) {
   task.row_bytes = tiling.row_bytes();
   task.box_pixels = tiling.box_pixels();
   task.box_pieces = tiling.box_pieces;
-  task.box_taps = tiling.box_taps;
+  task.box_stacks = tiling.box_stacks;
   task.box_steps = tiling.box_steps;
+  task.step_bytes = tiling.step_bytes();
+  task.line_step = tiling.line_step();
   task.stage_steps = tiling.stage_steps;
   DescribeBoxes(layer, tiling, task);
 

@@ -46,7 +46,7 @@ struct Task {
   // How the target is stored: if neither, then a value at a time.
   bool writes_vectors, writes_planes;
 
-  int row_bytes, box_pixels, box_pieces, box_taps, box_steps;
+  int row_bytes, box_pixels, box_pieces, box_stacks, box_steps, step_bytes;
   int block_count;
   Block blocks[kMostBlocks];
   // Where a step and a fragment start within a box, in units of 16 bytes. The
@@ -54,6 +54,7 @@ struct Task {
   int step_offsets[2][2 * kMostTaps + 1];
   int fragment_offsets[kMostFragments];
   int fragment_corners[kMostFragments][3];  // In the tile.
+  int line_step;  // Between the lines of a square fragment.
 
   BoxRingShape inputs, weights;
   int stage_steps;

@@ -36,6 +36,15 @@ bool CutAxis(const Layer::Axis& axis, int index, Tiling& tiling) {
   return true;
 }
 
+// It must be the outermost axis on which a box serves several taps.
+bool FindPairedAxis(const Layer& layer, Tiling& tiling) {
+  if (tiling.form != Form::kSquare) return false;
+  const int a = layer.axes[0].taps > tiling.boxes[0] ? 0 : 1;
+  tiling.paired_axis = a;
+  return layer.axes[a].taps == kPairedTaps && layer.axes[a].dilation == 1 &&
+         tiling.boxes[a] == 1 && tiling.tile[a] > (a == 0 ? 1 : kFragmentSide);
+}
+
 // Whether the kernel can run it, given enough shared memory.
 bool Cut(const ConvRequest& request, const Layer& layer, Tiling& tiling) {
   const int columns = tiling.shape().columns;
@@ -50,6 +59,7 @@ bool Cut(const ConvRequest& request, const Layer& layer, Tiling& tiling) {
     boxes *= tiling.boxes[a];
     taps *= layer.axes[a].taps;
   }
+  if (tiling.shape().paired && !FindPairedAxis(layer, tiling)) return false;
   if (layer.joins_frames && tiling.box[0] > 1) return false;
   if (layer.writes_planes && tiling.tile[2] < kPlanarRun) return false;
   if (taps / boxes > kMostTaps || jobs > INT32_MAX / 2 ||
@@ -57,10 +67,11 @@ bool Cut(const ConvRequest& request, const Layer& layer, Tiling& tiling) {
     return false;
   }
   tiling.jobs = static_cast<int>(jobs);
-  tiling.box_taps = static_cast<int>(taps / boxes);
+  tiling.box_stacks =
+      static_cast<int>(taps / boxes) / tiling.shape().stacked_taps();
   ForEachBlock(layer, tiling.block_channels, [&](int, int, int steps) {
     ++tiling.blocks;
-    tiling.box_steps += steps * tiling.box_taps;
+    tiling.box_steps += steps * tiling.box_stacks;
   });
   if (request.problem.statistics) {
     tiling.statistics_bytes = 2 * tiling.shape().statistics_bytes();
@@ -85,8 +96,8 @@ void FitStages(const ConvRequest& request, const Layer& layer, Tiling tiling,
       static_cast<int>(request.gpu.max_shared_bytes) - tiling.shared_bytes();
   const int multiprocessors = request.gpu.multiprocessors;
   const int block_steps =
-      tiling.box_taps *
-      (tiling.box_steps == tiling.box_taps * tiling.blocks ? 1 : 2);
+      tiling.box_stacks *
+      (tiling.box_steps == tiling.box_stacks * tiling.blocks ? 1 : 2);
   const int input_bytes = tiling.input_stage_bytes();
 
   // A block keeps its column tile if their number divides the grid.
@@ -176,13 +187,22 @@ std::optional<Tiling> QuickestForm(const ConvRequest& request,
     }
   }
   // The steps before would run again for each tap.
-  if (!HasSteps(request.problem.before)) {
+  if (!HasSteps(request.problem.before) && !kind.shape().paired) {
     kind.form = Form::kPacked;
     kind.split_axes = 3;
     ChoosePackedTile(layer, count * kFragmentRows, kind);
     consider(kind);
   }
   return best;
+}
+
+bool HasUse(const SumShape& shape, const Layer& layer) {
+  if (shape.paired && layer.axes[0].taps != kPairedTaps &&
+      layer.axes[1].taps != kPairedTaps) {
+    return false;
+  }
+  return shape.columns == kSumShapes.front().columns ||
+         shape.columns < 2 * layer.columns();
 }
 
 }  // namespace
@@ -202,8 +222,9 @@ int64_t BoxesAlong(const Layer::Axis& axis, int tile, int tiles) {
 
 std::string Tiling::Name() const {
   return StrCat(form == Form::kPacked ? StrCat(tile_samples, "x") : "",
-                StrJoin(tile, "x"), "n", shape().columns, "c", block_channels,
-                "s", split_axes, cooperative ? "t" : "a", resident ? "r" : "");
+                StrJoin(tile, "x"), "n", shape().columns,
+                shape().paired ? "p" : "", "c", block_channels, "s", split_axes,
+                cooperative ? "t" : "a", resident ? "r" : "");
 }
 
 std::vector<Tiling> RankTilings(const ConvRequest& request,
@@ -213,7 +234,7 @@ std::vector<Tiling> RankTilings(const ConvRequest& request,
       [](const InputPart& part) { return part.channels > kStepDepth; });
   std::vector<Tiling> tilings;
   for (int shape = 0; shape < std::ssize(kSumShapes); ++shape) {
-    if (shape > 0 && kSumShapes[shape].columns >= 2 * layer.columns()) continue;
+    if (!HasUse(kSumShapes[shape], layer)) continue;
     for (const bool cooperative : {false, true}) {
       for (const int block : {2 * kStepDepth, kStepDepth}) {
         if (block > kStepDepth && !has_wide_part) continue;

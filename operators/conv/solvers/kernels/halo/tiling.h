@@ -16,8 +16,10 @@ namespace portafilter::halo {
 inline constexpr int kFragmentRows = 64;
 inline constexpr int kFragmentSide = 8;
 inline constexpr int kMostFragments = 8;
-// A step multiplies one tap of that many channels.
+// A step multiplies a stack of taps by that many channels. The stack is one
+// tap, or for paired fragments all three along their axis.
 inline constexpr int kStepDepth = 32;
+inline constexpr int kPairedTaps = 3;
 inline constexpr int kMostBoxBytes = 64 << 10;
 inline constexpr int kMostBlocks = 128;
 inline constexpr int kMostTaps = 64;  // That one box serves.
@@ -30,7 +32,11 @@ inline constexpr int kBarrierBytes = 1024;
 struct SumShape {
   int fragments;
   int columns;
+  // Two fragments that are one output apart share most of their rows, so one
+  // wgmma of twice the columns serves both.
+  bool paired = false;
 
+  constexpr int stacked_taps() const { return paired ? kPairedTaps : 1; }
   // The epilogue takes two fragments at a time.
   constexpr int fragment_sets() const { return (fragments + 1) / 2; }
   // For each warp and set, two floats for each column.
@@ -38,8 +44,14 @@ struct SumShape {
     return 4 * fragment_sets() * columns * 8;
   }
 };
-inline constexpr auto kSumShapes = std::to_array<SumShape>(
-    {{4, 32}, {4, 64}, {2, 64}, {2, 96}, {2, 128}, {1, 192}});
+inline constexpr auto kSumShapes = std::to_array<SumShape>({{4, 32},
+                                                            {4, 64},
+                                                            {2, 64},
+                                                            {2, 96},
+                                                            {2, 128},
+                                                            {1, 192},
+                                                            {4, 32, true},
+                                                            {4, 64, true}});
 
 // Which outputs make up a fragment.
 enum class Form {
@@ -66,7 +78,11 @@ struct Tiling {
   }
   int box_pixels() const { return tile_samples * box[0] * box[1] * box[2]; }
   int row_bytes() const { return 2 * block_channels; }
-  int step_bytes() const { return 2 * kStepDepth * shape().columns; }
+  int step_bytes() const {
+    return 2 * kStepDepth * shape().columns * shape().stacked_taps();
+  }
+  // Between the lines of a square fragment. Those of a pair may alternate.
+  int line_step() const { return paired_axis == 1 ? 2 : 1; }
   int input_stage_bytes() const {
     return RoundUp(box_pixels() * row_bytes(), kStageAlignment);
   }
@@ -87,6 +103,7 @@ struct Tiling {
   int tile_samples = 1;
   // On that many of the outer axes, each tap has a box of its own.
   int split_axes;
+  int paired_axis = -1;  // The depth or the height, for a shape that is paired.
 
   // What follows from them.
   // Whether each column tile lies in one phase, so that it can start at its own
@@ -96,7 +113,7 @@ struct Tiling {
   std::array<int, 3> box = {};    // In pixels.
   std::array<int, 3> boxes = {};  // For one tile and block of channels.
   int box_pieces = 1;             // A long line takes several copies.
-  int box_taps = 0;
+  int box_stacks = 0;
   int blocks = 0;
   int box_steps = 0;  // Over all blocks.
   int column_tiles = 0;

@@ -25,12 +25,16 @@ class HaloTest : public BoxSolverTest<halo::Tiling> {
   void Note(const ConvProblem& problem, const halo::Tiling& tiling) override {
     const halo::Layer layer = *halo::Layer::Of(problem);
     if (tiling.SkipsTaps(layer) && tiling.jobs > tiling.grid) ++skipping_;
+    if (tiling.shape().paired) {
+      pairs_.insert(tiling.paired_axis);
+    }
     shapes_.insert(tiling.shape_index);
     kinds_.insert({tiling.cooperative, tiling.resident, tiling.form});
   }
 
   int skipping_ = 0;  // Tilings that skip taps, in several rounds of jobs.
   std::set<int> shapes_;
+  std::set<int> pairs_;  // Their axes.
   std::set<std::tuple<bool, bool, halo::Form>> kinds_;
 };
 
@@ -96,6 +100,7 @@ TEST_F(HaloTest, EveryKernelIsExact) {
            "fprop+statistics f16 nhwc n2 c8 k40 i33x33 o33x33 f3x3 d9x9 p9x9",
            "fprop f16 nhwc n37 c8 k32 i5x5 o3x3 s2x2",
            kJoinedFrames,
+           "fprop f16 nhwc n1 c8 k40 i17x9 o17x9 f3x1 p1x0",
            // Each column tile lies in one phase.
            "dgrad+statistics f16 nhwc n1 c32 k8 i18x34 o9x17 f4x4 s2x2 p1x1",
        }) {
@@ -103,6 +108,38 @@ TEST_F(HaloTest, EveryKernelIsExact) {
   }
   EXPECT_EQ(shapes_.size(), halo::kSumShapes.size());
   EXPECT_EQ(kinds_.size(), 12U);
+}
+
+TEST_F(HaloTest, PairedFragmentsAreExact) {
+  for (const char* layer : {
+           "fprop+bias+statistics f16 nhwc n1 c72 k40 i35x19 o35x19 f3x3 p1x1",
+           "fprop+residual bf16 nhwc n1 c24 k32 i5x9x18 o5x9x18 f3x3x3 p1x1x1",
+           "dgrad f16 nhwc n1 c40 k40 i7x10x9 o5x9x9 f3x2x1",
+           // Only the other axes have a stride or a dilation.
+           "fprop f16 nhwc n1 c8 k8 i7x20x21 o4x19x21 f3x3x2 s2x1x1 d1x1x3",
+           "fprop bf16 nhwc n1 c40 k8 i21x30 o21x15 f3x3 s1x2 p1x1",
+           // Each phase has three taps.
+           "dgrad f16 nhwc n1 c8 k8 i40x18 o20x9 f6x2 s2x2 p2x0",
+           "fprop f16 nhwc n1 c8 k16 i19x9 o19x9 f3x3 p1x1 before=scale+silu",
+       }) {
+    ASSERT_OK_AND_ASSIGN(ConvProblem problem, ParseProblem(layer));
+    problem.geometry.batch = rig::IsEmulated() ? 1 : 37;
+    pairs_.clear();
+    EXPECT_OK(Verify(problem)) << problem;
+    EXPECT_FALSE(pairs_.empty()) << problem;
+  }
+}
+
+TEST_F(HaloTest, PairsAlongEitherAxisWritePlanes) {
+  for (const char* layer :
+       {"fprop+bias f16 nhwc n2 c8 k24 i35x20 o35x20 f3x3 p1x1",
+        "dgrad bf16 nhwc n1 c16 k8 i6x7x28 o6x7x28 f3x3x3 p1x1x1"}) {
+    ASSERT_OK_AND_ASSIGN(ConvProblem problem, ParseProblem(layer));
+    problem.form(ConvTensor::kOut).strides =
+        problem.PlanarStrides(problem.writes);
+    EXPECT_OK(Verify(problem)) << problem;
+  }
+  EXPECT_EQ(pairs_, (std::set<int>{0, 1}));
 }
 
 TEST_F(HaloTest, ShortPhasesSkipATapExactly) {
