@@ -154,18 +154,6 @@ double ExtraMicroseconds(const EngineNotes& notes, const ConvRequest& request) {
              : 0;
 }
 
-// A cluster must fit one group of multiprocessors, and cards of one model
-// differ in those groups. Large clusters leave some cards partly idle, which
-// the heuristic does not know. A search sees that by itself.
-double IdleMicroseconds(const EngineSetting& setting,
-                        const ConvRequest& request) {
-  constexpr int64_t kMostHarmlessBlocks = 4;
-  constexpr double kIdleShare = 0.15;
-  return !request.policy.search && setting.cluster_size() > kMostHarmlessBlocks
-             ? kIdleShare * FloorMicroseconds(request.problem)
-             : 0;
-}
-
 // Of the engines that may hide a NaN. Only these have been seen to gain.
 bool IsWorthTesting(const EngineNotes& notes, const ConvRequest& request) {
   ConvProblem linear = request.problem;
@@ -266,8 +254,7 @@ class CandidateList {
       if (!usable && !request_.policy.search) continue;
       candidates_.push_back(
           {.config = config,
-           .extra_microseconds = ExtraMicroseconds(engine.notes, request_) +
-                                 IdleMicroseconds(engine.setting, request_),
+           .extra_microseconds = ExtraMicroseconds(engine.notes, request_),
            .compiles = engine.notes.compiles,
            .least_microseconds = LeastMicroseconds(engine.notes, request_)});
     }

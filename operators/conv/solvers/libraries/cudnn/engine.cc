@@ -61,15 +61,6 @@ StatusOr<RankedEngine> ReadConfig(const CudnnDescriptor& config) {
 
 }  // namespace
 
-int64_t EngineSetting::cluster_size() const {
-  int64_t size = 1;
-  for (const int knob :
-       {CUDNN_KNOB_TYPE_TILE_CGA_M, CUDNN_KNOB_TYPE_TILE_CGA_N}) {
-    if (knobs.contains(knob)) size *= knobs.at(knob);
-  }
-  return size;
-}
-
 std::string ToString(const EngineSetting& setting) {
   std::string text = "e" + std::to_string(setting.index);
   for (const auto& [type, value] : setting.knobs) {

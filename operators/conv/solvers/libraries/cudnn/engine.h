@@ -14,9 +14,6 @@ namespace portafilter {
 
 // An engine and its knobs, which replay exactly with no heuristics query.
 struct EngineSetting {
-  // In blocks of threads.
-  int64_t cluster_size() const;
-
   int64_t index = 0;
   std::map<int, int64_t> knobs;  // By cudnnBackendKnobType_t.
 };

@@ -118,24 +118,6 @@ class CudnnEnginesTest : public testing::Test {
   }
 };
 
-TEST_F(CudnnEnginesTest, OnlyTheRuleShunsLargeClusters) {
-  const auto problem =
-      ParseProblem("fprop f16 nhwc n4 c1280 k1280 i3000 o1500 f3 s2 p1");
-  ASSERT_OK(problem);
-  for (const bool search : {false, true}) {
-    const auto candidates =
-        CudnnEnginesSolver().Candidates({*problem, {.search = search}, H100()});
-    ASSERT_OK(candidates);
-    int large = 0;
-    for (const Candidate& candidate : *candidates) {
-      if (ParseEngineSetting(candidate.config)->cluster_size() <= 4) continue;
-      ++large;
-      EXPECT_EQ(candidate.extra_microseconds > 0, !search) << candidate.config;
-    }
-    if (large == 0) GTEST_SKIP() << "this cuDNN offers no large cluster";
-  }
-}
-
 TEST_F(CudnnEnginesTest, EveryEngineOfferedReplaysAndKeepsThePolicy) {
   int checked = 0;
   for (int seed = 0; seed < 300; ++seed) {
