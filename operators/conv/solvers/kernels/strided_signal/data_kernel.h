@@ -4,7 +4,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_DATA_KERNEL_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_DATA_KERNEL_H_
 
-#include "operators/conv/solvers/kernels/strided_signal/taps.h"
+#include "operators/conv/solvers/kernels/strided_signal/tile_loop.h"
 
 namespace portafilter::strided_signal {
 
@@ -12,58 +12,41 @@ inline constexpr int kYRowBytes = 2 * kStageFilters;
 
 struct DataTask {
   TensorMap w_map, y_map;
-  SoleRing ring;
+  TileLoop loop;
   Taps taps;
-  Divisor channel_tiles, row_tiles;
-  int tiles, tile_stages, y_rows;
+  int y_rows;
   int channels, length;
   void* dx;
 };
 
-struct Tile {
-  __device__ __forceinline__ Tile(const DataTask& task, int index) {
-    const auto [stretch, channel_tile] = task.channel_tiles.Divide(index);
-    const auto [own_sample, in_row] = task.row_tiles.Divide(stretch);
-    first_channel = channel_tile * kTileSide;
-    first_pair = in_row * kTilePairs;
-    sample = own_sample;
-  }
-
-  int first_channel, first_pair, sample;
-};
+using DataSums = float[kStride][kTilePairs / 2];
 
 template <int kTaps>
-__device__ __forceinline__ void LoadTiles(const DataTask& task, BoxRing ring) {
-  for (int index = blockIdx.x; index < task.tiles; index += gridDim.x) {
-    const Tile tile(task, index);
-#pragma unroll 1
-    for (int stage = 0; stage < task.tile_stages; ++stage) {
-      ring.Fill([&] {
+__device__ __forceinline__ void LoadStage(const DataTask& task,
+                                          const TilePlace& tile, int stage,
+                                          const BoxRing& ring) {
 #pragma unroll
-        for (int i = 0; i < 2 * kTaps; ++i) {
-          CopyBox(ring.stage() + i * kWBoxBytes, task.w_map,
-                  {tile.first_channel + i / kTaps * kRowValues, i % kTaps,
-                   stage * kStageFilters},
-                  kWBoxBytes, ring.barrier(kLoaded));
-        }
-        CopyBox(ring.stage() + 2 * kTaps * kWBoxBytes, task.y_map,
-                {stage * kStageFilters,
-                 tile.first_pair - task.taps.Shift(kTaps - 1), tile.sample},
-                task.y_rows * kYRowBytes, ring.barrier(kLoaded));
-      });
-    }
+  for (int i = 0; i < 2 * kTaps; ++i) {
+    CopyBox(ring.stage() + i * kWBoxBytes, task.w_map,
+            {tile.across * kTileSide + i / kTaps * kRowValues, i % kTaps,
+             stage * kStageFilters},
+            kWBoxBytes, ring.barrier(kLoaded));
   }
+  CopyBox(ring.stage() + 2 * kTaps * kWBoxBytes, task.y_map,
+          {stage * kStageFilters,
+           tile.along * kTilePairs - task.taps.Shift(kTaps - 1), tile.sample},
+          task.y_rows * kYRowBytes, ring.barrier(kLoaded));
 }
 
 template <typename T>
-__device__ __forceinline__ void StoreTile(
-    const DataTask& task, const Tile& tile,
-    const float (&sums)[kStride][kTilePairs / 2]) {
+__device__ __forceinline__ void StoreTile(const DataTask& task,
+                                          const TilePlace& tile,
+                                          const DataSums& sums) {
   const uint32_t order = task.taps.Phase(0) == 0 ? 0x3210 : 0x1032;
-  const int first = kStride * (tile.first_pair + threadIdx.x % 4 * 2);
+  const int first = kStride * (tile.along * kTilePairs + threadIdx.x % 4 * 2);
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const int channel = tile.first_channel + half * 8 +
+    const int channel = tile.across * kTileSide + half * 8 +
                         (threadIdx.x - kWarpgroupSize) / kWarpSize * 16 +
                         threadIdx.x % kWarpSize / 4;
     T* const to =
@@ -84,54 +67,47 @@ __device__ __forceinline__ void StoreTile(
 }
 
 template <typename T, int kTaps>
-__device__ __forceinline__ void MultiplyTiles(const DataTask& task,
-                                              BoxRing ring) {
-  const int own_boxes =
-      (UniformWarp() / kWarpsInGroup - 1) * kTaps * kWBoxBytes;
-  for (int index = blockIdx.x; index < task.tiles; index += gridDim.x) {
-    float sums[kStride][kTilePairs / 2] = {};
-    uint32_t spent = 0;
-    int stage = 0;
-    SettleSums(sums);
-#pragma unroll 1
-    do {
-      const uint64_t weights =
-          TransposedRows(ring.stage() + own_boxes, kRowBytes, 8 * kRowBytes, 0);
-      const uint64_t columns = SwizzledRows(
-          ring.stage() + 2 * kTaps * kWBoxBytes, kYRowBytes, 8 * kYRowBytes);
-      ring.WaitUntil(kLoaded);
-      BeginProducts();
+__device__ __forceinline__ void MultiplyStage(const DataTask& task,
+                                              uint32_t stage, int own_boxes,
+                                              DataSums& sums) {
+  const uint64_t weights =
+      TransposedRows(stage + own_boxes, kRowBytes, 8 * kRowBytes, 0);
+  const uint64_t columns =
+      SwizzledRows(stage + 2 * kTaps * kWBoxBytes, kYRowBytes, 8 * kYRowBytes);
+  BeginProducts();
 #pragma unroll
-      for (int step = 0; step < kStageFilters / kStepDepth; ++step) {
+  for (int step = 0; step < kStageFilters / kStepDepth; ++step) {
 #pragma unroll
-        for (int tap = 0; tap < kTaps; ++tap) {
-          const int row = task.taps.Shift(kTaps - 1) - task.taps.Shift(tap);
-          WarpgroupMma<T, true, false>(
-              sums[tap % kStride],
-              Advanced(weights,
-                       (tap * kWBoxBytes + step * kStepDepth * kRowBytes) / 16),
-              Advanced(columns,
-                       row * (kYRowBytes / 16) + step * kStepDepth * 2 / 16));
-        }
-      }
-      CommitProducts();
-      WaitForProducts<1>();
-      ArriveIf(LeadsWarp() && spent != 0, spent);
-      spent = ring.barrier(kSpent);
-      ring.Advance();
-    } while (++stage < task.tile_stages);
-    SettleSums(sums);
-    ArriveIf(LeadsWarp(), spent);
-    StoreTile<T>(task, Tile(task, index), sums);
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const int row = task.taps.Shift(kTaps - 1) - task.taps.Shift(tap);
+      WarpgroupMma<T, true, false>(
+          sums[tap % kStride],
+          Advanced(weights,
+                   (tap * kWBoxBytes + step * kStepDepth * kRowBytes) / 16),
+          Advanced(columns,
+                   row * (kYRowBytes / 16) + step * kStepDepth * 2 / 16));
+    }
   }
+  CommitProducts();
+  WaitForProducts<1>();
 }
 
 template <typename T, int kTaps>
 __global__ void __launch_bounds__(kThreads, 1)
     DataKernel(const __grid_constant__ DataTask task) {
-  RunWarpgroups(
-      task.ring, [&](BoxRing ring) { LoadTiles<kTaps>(task, ring); },
-      [&](BoxRing ring) { MultiplyTiles<T, kTaps>(task, ring); });
+  const int own_boxes =
+      (UniformWarp() / kWarpsInGroup - 1) * kTaps * kWBoxBytes;
+  task.loop.Run<DataSums>(
+      [&](const TilePlace& tile, int stage, const BoxRing& ring) {
+        LoadStage<kTaps>(task, tile, stage, ring);
+      },
+      [&](uint32_t stage, const auto& release, DataSums& sums) {
+        MultiplyStage<T, kTaps>(task, stage, own_boxes, sums);
+        release();
+      },
+      [&](const TilePlace& tile, const DataSums& sums) {
+        StoreTile<T>(task, tile, sums);
+      });
 }
 
 }  // namespace portafilter::strided_signal

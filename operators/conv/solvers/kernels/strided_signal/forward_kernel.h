@@ -6,15 +6,13 @@
 
 #include "operators/conv/solvers/common/epilogue.h"
 #include "operators/conv/solvers/kernels/strided_signal/forward_tiling.h"
-#include "operators/conv/solvers/kernels/strided_signal/taps.h"
+#include "operators/conv/solvers/kernels/strided_signal/tile_loop.h"
 
 namespace portafilter::strided_signal {
 
 struct ForwardTask {
   TensorMap x_map, w_map;
-  SoleRing ring;
-  Divisor filter_tiles, row_tiles;
-  int tiles, tile_stages;
+  TileLoop loop;
   int filters, length;
   Epilogue epilogue;
 };
@@ -25,39 +23,23 @@ class ForwardPass {
   __device__ __forceinline__ explicit ForwardPass(const ForwardTask& task)
       : task_(task) {}
 
-  __device__ __forceinline__ void Load(BoxRing ring) const {
-    for (int index = blockIdx.x; index < task_.tiles; index += gridDim.x) {
-      const Tile tile = TileAt(index);
-#pragma unroll 1
-      for (int stage = 0; stage < task_.tile_stages; ++stage) {
-        ring.Fill([&] { LoadStage(tile, stage * kStageChannels, ring); });
-      }
-    }
-  }
-
-  __device__ __forceinline__ void Multiply(BoxRing ring) const {
-    for (int index = blockIdx.x; index < task_.tiles; index += gridDim.x) {
-      Sums sums = {};
-      Rows rows;
-      uint32_t spent = 0;
-      int stage = 0;
-      SettleSums(sums);
-#pragma unroll 1
-      do {
-        ring.WaitUntil(kLoaded);
+  __device__ __forceinline__ void Run() const {
+    Rows rows;
+    task_.loop.Run<Sums>(
+        [&](const TilePlace& place, int stage, const BoxRing& ring) {
+          LoadStage(TileAt(place), stage * kStageChannels, ring);
+        },
+        [&](uint32_t stage, const auto& release, Sums& sums) {
 #pragma unroll
-        for (int step = 0; step < kStageChannels / kStepDepth; ++step) {
-          Step(ring.stage(), step, rows, sums);
-          // That step has waited for all products of the last stage.
-          if (step == 0) ArriveIf(LeadsWarp() && spent != 0, spent);
-        }
-        spent = ring.barrier(kSpent);
-        ring.Advance();
-      } while (++stage < task_.tile_stages);
-      SettleSums(sums);
-      ArriveIf(LeadsWarp(), spent);
-      Store(TileAt(index), sums);
-    }
+          for (int step = 0; step < kStageChannels / kStepDepth; ++step) {
+            Step(stage, step, rows, sums);
+            // That step has waited for all products of the last stage.
+            if (step == 0) release();
+          }
+        },
+        [&](const TilePlace& place, const Sums& sums) {
+          Store(TileAt(place), sums);
+        });
   }
 
  private:
@@ -94,11 +76,9 @@ class ForwardPass {
     return threadIdx.x - kWarpgroupSize;
   }
 
-  __device__ __forceinline__ Tile TileAt(int index) const {
-    const auto [stretch, filter_tile] = task_.filter_tiles.Divide(index);
-    const auto [sample, in_row] = task_.row_tiles.Divide(stretch);
-    return {filter_tile * kFilters,
-            in_row * kMargins.outputs() - kMargins.before, sample};
+  static __device__ __forceinline__ Tile TileAt(const TilePlace& place) {
+    return {place.across * kFilters,
+            place.along * kMargins.outputs() - kMargins.before, place.sample};
   }
 
   __device__ __forceinline__ void LoadStage(const Tile& tile, int channel,
@@ -218,10 +198,7 @@ class ForwardPass {
 template <typename T, int kTaps, int kFilters>
 __global__ void __launch_bounds__(kThreads, 1)
     ForwardKernel(const __grid_constant__ ForwardTask task) {
-  const ForwardPass<T, kTaps, kFilters> pass(task);
-  RunWarpgroups(
-      task.ring, [&](BoxRing ring) { pass.Load(ring); },
-      [&](BoxRing ring) { pass.Multiply(ring); });
+  ForwardPass<T, kTaps, kFilters>(task).Run();
 }
 
 }  // namespace portafilter::strided_signal

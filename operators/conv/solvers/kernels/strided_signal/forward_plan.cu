@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "core/cuda/launch.h"
 #include "operators/conv/solvers/kernels/strided_signal/forward_kernel.h"
 #include "operators/conv/solvers/rewrites/staging/filters.h"
@@ -25,7 +23,7 @@ auto KernelFor(int64_t taps, int filters) {
 }  // namespace
 
 // The packed filter is W channels-last.
-ConvPlan MakeForwardPlan(const ConvProblem& problem, const Tiling& tiling) {
+ConvPlan MakeForwardPlan(const ConvProblem& problem, const DataTiling& tiling) {
   ConvProblem staged = problem;
   staged.order = Order::kNhwc;
   const auto pack = [=](const ConvBuffers& buffers, std::byte* packed,
@@ -35,16 +33,10 @@ ConvPlan MakeForwardPlan(const ConvProblem& problem, const Tiling& tiling) {
   const auto run = [=](const ConvBuffers& buffers,
                        const ConvLaunch& launch) -> Status {
     const ConvGeometry& g = problem.geometry;
-    const DataTiling& data = tiling.data;
-    ForwardTask task = {
-        .ring = SoleRing(data.ring),
-        .filter_tiles = Divisor(CeilDiv(g.filters, tiling.filters)),
-        .row_tiles = Divisor(data.row_tiles),
-        .tiles = data.tiles,
-        .tile_stages = static_cast<int>(CeilDiv(g.channels, kStageChannels)),
-        .filters = static_cast<int>(g.filters),
-        .length = static_cast<int>(g.width().out),
-        .epilogue = Epilogue(problem, buffers)};
+    ForwardTask task = {.loop = TileLoop(tiling),
+                        .filters = static_cast<int>(g.filters),
+                        .length = static_cast<int>(g.width().out),
+                        .epilogue = Epilogue(problem, buffers)};
     PF_RETURN_IF_ERROR(
         EncodeTensorMap(buffers.x,
                         BoxIn({g.width().in, g.channels, g.batch},
@@ -53,15 +45,13 @@ ConvPlan MakeForwardPlan(const ConvProblem& problem, const Tiling& tiling) {
     PF_RETURN_IF_ERROR(
         EncodeTensorMap(launch.packed,
                         BoxIn({g.channels, g.taps(), g.filters},
-                              {kStageChannels, 1, tiling.filters}),
+                              {kStageChannels, 1, tiling.tile_channels}),
                         task.w_map));
     return LaunchEarly(
         problem.type == DataType::kFloat16
-            ? KernelFor<Half>(g.taps(), tiling.filters)
-            : KernelFor<BFloat16>(g.taps(), tiling.filters),
-        {static_cast<unsigned>(std::min(data.tiles, tiling.multiprocessors)),
-         kThreads, data.ring.bytes()},
-        launch.stream, task);
+            ? KernelFor<Half>(g.taps(), tiling.tile_channels)
+            : KernelFor<BFloat16>(g.taps(), tiling.tile_channels),
+        ShapeOf(tiling), launch.stream, task);
   };
   return PlanWithPacking(problem.geometry.w_size() * SizeOf(problem.type), pack,
                          run);

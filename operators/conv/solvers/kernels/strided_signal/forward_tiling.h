@@ -36,7 +36,7 @@ struct Margins {
 std::vector<Tiling> RankForwardTilings(const ConvRequest& request);
 
 // In forward_plan.cu.
-ConvPlan MakeForwardPlan(const ConvProblem& problem, const Tiling& tiling);
+ConvPlan MakeForwardPlan(const ConvProblem& problem, const DataTiling& tiling);
 
 }  // namespace portafilter::strided_signal
 

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "core/cuda/launch.h"
 #include "operators/conv/solvers/common/workspace_layout.h"
 #include "operators/conv/solvers/kernels/strided_signal/data_kernel.h"
@@ -24,10 +22,12 @@ auto DataKernelFor(int taps) {
 
 class Plan {
  public:
-  Plan(const ConvProblem& problem, const Tiling& tiling)
+  Plan(const ConvProblem& problem, const DataTiling& data,
+       const FilterTiling& tiling, int multiprocessors)
       : problem_(problem),
+        data_(data),
         tiling_(tiling),
-        y_(PlainRows(problem, Side::kY, tiling.multiprocessors)),
+        y_(PlainRows(problem, Side::kY, multiprocessors)),
         rows_(layout_.Add(y_.row_bytes())),
         bias_sums_(
             layout_.Add(problem.has_bias_gradient() ? BiasSumBytes(y_) : 0)),
@@ -80,29 +80,20 @@ class Plan {
     staged.order = Order::kNhwc;
     PF_RETURN_IF_ERROR(
         StageFilter(problem_, staged, buffers.w, buffers.dw, launch.stream));
-    const DataTiling& data = tiling_.data;
-    DataTask task = {
-        .ring = SoleRing(data.ring),
-        .taps = taps(),
-        .channel_tiles = Divisor(CeilDiv(g.channels, kTileSide)),
-        .row_tiles = Divisor(data.row_tiles),
-        .tiles = data.tiles,
-        .tile_stages = static_cast<int>(CeilDiv(g.filters, kStageFilters)),
-        .y_rows = data.y_rows,
-        .channels = static_cast<int>(g.channels),
-        .length = static_cast<int>(g.width().in),
-        .dx = buffers.out};
+    DataTask task = {.loop = TileLoop(data_),
+                     .taps = taps(),
+                     .y_rows = data_.y_rows,
+                     .channels = static_cast<int>(g.channels),
+                     .length = static_cast<int>(g.width().in),
+                     .dx = buffers.out};
     PF_RETURN_IF_ERROR(EncodeTensorMap(buffers.dw,
                                        BoxIn({g.channels, g.taps(), g.filters},
                                              {kRowValues, 1, kStageFilters}),
                                        task.w_map));
-    PF_RETURN_IF_ERROR(MapY(launch, kStageFilters, data.y_rows, task.y_map));
-    return LaunchEarly(
-        is_float16() ? DataKernelFor<Half>(task.taps.count)
-                     : DataKernelFor<BFloat16>(task.taps.count),
-        {static_cast<unsigned>(std::min(data.tiles, tiling_.multiprocessors)),
-         kThreads, data.ring.bytes()},
-        launch.stream, task);
+    PF_RETURN_IF_ERROR(MapY(launch, kStageFilters, data_.y_rows, task.y_map));
+    return LaunchEarly(is_float16() ? DataKernelFor<Half>(task.taps.count)
+                                    : DataKernelFor<BFloat16>(task.taps.count),
+                       ShapeOf(data_), launch.stream, task);
   }
 
   Status RunFilterGradient(const ConvBuffers& buffers,
@@ -144,7 +135,8 @@ class Plan {
   }
 
   ConvProblem problem_;
-  Tiling tiling_;
+  DataTiling data_;
+  FilterTiling tiling_;
   RowsOfImage y_;
   WorkspaceLayout layout_;
   size_t rows_, bias_sums_, partials_;
@@ -153,8 +145,8 @@ class Plan {
 }  // namespace
 
 StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling) {
-  if (problem.fprop()) return MakeForwardPlan(problem, tiling);
-  const Plan plan(problem, tiling);
+  if (!tiling.filter) return MakeForwardPlan(problem, tiling.data);
+  const Plan plan(problem, tiling.data, *tiling.filter, tiling.multiprocessors);
   return ConvPlan{plan.workspace_bytes(), plan};
 }
 

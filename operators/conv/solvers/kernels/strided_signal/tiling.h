@@ -2,6 +2,7 @@
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_TILING_H_
 #define PORTAFILTER_OPERATORS_CONV_SOLVERS_KERNELS_STRIDED_SIGNAL_TILING_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,40 +31,46 @@ inline constexpr int kMostDataTaps = 4;
 inline constexpr int kStageFilters = 32;
 inline constexpr int kWBoxBytes = kStageFilters * kRowBytes;
 
+// Of Y or dX.
 struct DataTiling {
-  int y_rows = 0;  // That the taps meet for one tile.
+  int tile_channels = kTileSide;  // Of those that are written.
+  int channel_tiles = 0;
   int row_tiles = 0;
   int tiles = 0;
+  int stages = 0;  // Of a tile.
+  int y_rows = 0;  // That the taps meet for one tile of dX.
+  int grid = 0;
   RingMemory ring = {};
 };
 
-struct Tiling {
-  // Tuning files store it.
-  std::string Name() const {
-    return filters > 0 ? StrCat("k", filters)
-                       : StrCat("x", x_boxes * kRowValues);
-  }
-
+// Of dW.
+struct FilterTiling {
   int y_box_bytes() const {
     return RoundUp(y_rows * kRowBytes, kStageAlignment);
   }
 
-  // The choice backwards: a stage of dW has a stretch of that many boxes of X.
-  int x_boxes = 0;
-  // The choice forwards: a tile of Y has that many. Only `data` and the last
-  // figures apply then.
-  int filters = 0;
-
-  int taps = 0;    // Of a slice.
-  int y_rows = 0;  // That those taps meet for one stretch.
+  int x_boxes = 0;  // A stage has a stretch of that many.
+  int taps = 0;     // Of a slice.
+  int y_rows = 0;   // That those taps meet for one stretch.
   int slices = 0;
   int row_stretches = 0;
   int stretches = 0;  // Of a slice, through the batch.
   int parts = 0;      // The blocks that share those.
-  int multiprocessors = 0;
   RingMemory ring = {};
+};
+
+// It has a part for each pass of the problem.
+struct Tiling {
+  // Tuning files store it.
+  std::string Name() const {
+    return filter ? StrCat("x", filter->x_boxes * kRowValues)
+                  : StrCat("k", data.tile_channels);
+  }
+
   DataTiling data = {};
-  double clocks = 0;  // An estimate, for one multiprocessor.
+  std::optional<FilterTiling> filter;
+  int multiprocessors = 0;
+  double clocks = 0;  // An estimate, for one of those.
 };
 
 // Of Y, channels-last.

@@ -24,8 +24,10 @@ class StridedSignalTest : public BoxSolverTest<Tiling> {
   }
 
   void Note(const ConvProblem& /*problem*/, const Tiling& tiling) override {
-    kinds_.insert({tiling.taps, tiling.parts > 1,
-                   tiling.stretches > tiling.parts * tiling.ring.stages});
+    if (!tiling.filter) return;
+    const strided_signal::FilterTiling& filter = *tiling.filter;
+    kinds_.insert({filter.taps, filter.parts > 1,
+                   filter.stretches > filter.parts * filter.ring.stages});
   }
 
   // The taps, whether there are parts, and whether the ring is gone round.
