@@ -11,6 +11,14 @@
 namespace portafilter {
 namespace {
 
+#if CUDART_VERSION >= 13000
+constexpr auto* kGetDependencies = &cudaStreamGetCaptureInfo;
+constexpr auto* kUpdateDependencies = &cudaStreamUpdateCaptureDependencies;
+#else
+constexpr auto* kGetDependencies = &cudaStreamGetCaptureInfo_v3;
+constexpr auto* kUpdateDependencies = &cudaStreamUpdateCaptureDependencies_v2;
+#endif
+
 using Pinned = std::shared_ptr<const void>;
 
 struct Unpinned {
@@ -44,6 +52,31 @@ StatusOr<Capture> CaptureOf(Stream stream) {
   }
   return status == cudaStreamCaptureStatusActive ? Capture{graph, id}
                                                  : Capture{};
+}
+
+StatusOr<CaptureFrontier> CaptureFrontier::Of(Stream stream) {
+  PF_ASSIGN_OR_RETURN(const Capture capture, CaptureOf(stream));
+  if (!capture.active())
+    return InternalError("the stream is not being captured");
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  const cudaGraphNode_t* nodes = nullptr;
+  const cudaGraphEdgeData* edges = nullptr;
+  size_t count = 0;
+  PF_RETURN_IF_ERROR(
+      CudaStatus(kGetDependencies(stream, &status, nullptr, nullptr, &nodes,
+                                  &edges, &count),
+                 "cudaStreamGetCaptureInfo"));
+  CaptureFrontier frontier = {{nodes, nodes + count},
+                              std::vector<cudaGraphEdgeData>(count)};
+  if (edges != nullptr) frontier.edges.assign(edges, edges + count);
+  return frontier;
+}
+
+Status CaptureFrontier::Apply(Stream stream,
+                              cudaStreamUpdateCaptureDependenciesFlags how) {
+  return CudaStatus(kUpdateDependencies(stream, nodes.data(), edges.data(),
+                                        nodes.size(), how),
+                    "cudaStreamUpdateCaptureDependencies");
 }
 
 Status PinToGraph(const Capture& capture, std::shared_ptr<const void> object) {

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "core/device.h"
 #include "core/status.h"
@@ -21,6 +22,17 @@ struct Capture {
 
 // The capture that `stream` is part of, if any.
 StatusOr<Capture> CaptureOf(Stream stream);
+
+// The nodes that a capture's next work will follow.
+struct CaptureFrontier {
+  // The stream must be part of a capture.
+  static StatusOr<CaptureFrontier> Of(Stream stream);
+
+  Status Apply(Stream stream, cudaStreamUpdateCaptureDependenciesFlags how);
+
+  std::vector<cudaGraphNode_t> nodes;
+  std::vector<cudaGraphEdgeData> edges;
+};
 
 // Keeps `object` alive until the graph, and every executable graph made from
 // it, is destroyed and has finished running.
