@@ -142,7 +142,8 @@ double EstimateClocks(const ConvRequest& request, const Layer& layer,
   const double main =
       Bottleneck({std::max(tensor, shared), cache, copying, input_waits,
                   stages * box_transform, weight_waits}) +
-      kStageClocks * stages + kStepClocks * steps + kHandoverClocks;
+      kStageClocks * stages + kStepClocks * steps * shape.stacked_taps() +
+      kHandoverClocks;
 
   const double epilogue = EpilogueClocks(problem, layer, tiling);
   const double job = tiling.cooperative
