@@ -1,5 +1,6 @@
 #include "operators/conv/solvers/libraries/cudnn_engines.h"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <set>
@@ -11,6 +12,7 @@
 #include "operators/conv/solvers/libraries/cudnn/dimensions.h"
 #include "operators/conv/solvers/libraries/cudnn/engine.h"
 #include "operators/conv/solvers/libraries/cudnn/graph.h"
+#include "operators/conv/solvers/libraries/cudnn/stand_in.h"
 #include "operators/conv/solvers/libraries/cudnn/work.h"
 
 namespace portafilter {
@@ -24,6 +26,8 @@ constexpr std::string_view kTestedPrefix = "tested/";
 // How much of a ranking to read: at first, and if that yields too few engines.
 constexpr int64_t kShortRanking = 6;
 constexpr int64_t kLongRanking = 64;
+// How many of a stand-in's engines a search tries.
+constexpr int kEnoughOfStandIn = 8;
 // How many usable engines are enough, for the rule and for a search.
 constexpr int kEnoughForRule = 2;
 constexpr int kEnoughForSearch = 16;
@@ -180,11 +184,19 @@ class CandidateList {
     // Each further query costs from one to thirty milliseconds. Heuristic B is
     // left out: in cuDNN 9.14 and 9.19 it crashes on some small problems.
     usable_ = 0;
+    has_clusters_ = false;
+    const auto first = std::ssize(candidates_);
     if (request_.problem.alignment == kMaxAlignment) {
       if (!request_.policy.search) {
         Add(*graph, prefix, CUDNN_HEUR_MODE_A, kShortRanking);
       }
       if (!HasEnough()) Add(*graph, prefix, CUDNN_HEUR_MODE_A, kLongRanking);
+    }
+    if (!has_clusters_ && FavoursClusters(request_)) {
+      const auto own = std::ssize(candidates_);
+      AddThoseWithClusters(*graph, compute_type, prefix);
+      std::rotate(candidates_.begin() + first, candidates_.begin() + own,
+                  candidates_.end());
     }
     // These only aim to work, and some take seconds. An epilogue of our own
     // always beats them.
@@ -213,12 +225,28 @@ class CandidateList {
     return IsLarge() ? kEnoughForLargeSearch : kEnoughForSearch;
   }
 
-  // A signal is described as one row. For some long rows the heuristic leaves
-  // out the newest engines, which take them, and names them for a column.
+  // The stand-in only names them. They are configured for the problem itself.
+  void AddThoseWithClusters(const CudnnDescriptor& graph, DataType compute_type,
+                            const std::string& prefix) {
+    const auto stand_in = DescribeGraph(WithUsualFilter(request_.problem),
+                                        compute_type, request_.cudnn);
+    if (!stand_in.ok()) return;
+    const auto ranked = RankEngines(*stand_in, CUDNN_HEUR_MODE_A, kLongRanking);
+    if (!ranked.ok()) return;
+    int left = request_.policy.search ? kEnoughOfStandIn : kEnoughForRule;
+    for (const RankedEngine& named : *ranked) {
+      if (!named.setting.has_clusters() || named.notes.compiles) continue;
+      if (const auto engine = ConfigureEngine(graph, named.setting);
+          engine.ok()) {
+        Add({named.setting, engine->notes, engine->workspace_bytes}, prefix);
+      }
+      if (--left == 0) return;
+    }
+  }
+
   void AddThoseOfAColumn(DataType compute_type, const std::string& prefix) {
-    ConvProblem column = request_.problem;
-    std::swap(column.geometry.axes[1], column.geometry.axes[2]);
-    const auto graph = DescribeGraph(column, compute_type, request_.cudnn);
+    const auto graph =
+        DescribeGraph(AsColumn(request_.problem), compute_type, request_.cudnn);
     usable_ = 0;
     if (graph.ok()) Add(*graph, prefix, CUDNN_HEUR_MODE_A, kShortRanking * 2);
   }
@@ -236,34 +264,41 @@ class CandidateList {
       return;
     }
     for (const RankedEngine& engine : *engines) {
-      const bool hides_nan = MayHideNan(engine.notes, request_.problem);
-      if (hides_nan && !IsWorthTesting(engine.notes, request_)) continue;
-      const bool needs_test =
-          hides_nan || IsSometimesWrong(DenialOf(engine.setting.index,
-                                                 engine.notes, request_));
-      if (needs_test && !request_.policy.search) continue;
-      const std::string config = StrCat(needs_test ? kTestedPrefix : "", prefix,
-                                        ToString(engine.setting));
-      if (usable_ == MostUsable()) return;
-      if (!listed_.insert(config).second) continue;
-      const bool usable =
-          CheckEngine(engine.setting.index, engine.notes, request_).ok() &&
-          request_.policy.CheckWorkspace(engine.workspace_bytes).ok();
-      usable_ += usable ? 1 : 0;
-      // A search lists the others too, so that Build can say what bars them.
-      if (!usable && !request_.policy.search) continue;
-      candidates_.push_back(
-          {.config = config,
-           .extra_microseconds = ExtraMicroseconds(engine.notes, request_),
-           .compiles = engine.notes.compiles,
-           .least_microseconds = LeastMicroseconds(engine.notes, request_)});
+      if (usable_ >= MostUsable()) return;
+      Add(engine, prefix);
     }
+  }
+
+  void Add(const RankedEngine& engine, const std::string& prefix) {
+    const bool hides_nan = MayHideNan(engine.notes, request_.problem);
+    if (hides_nan && !IsWorthTesting(engine.notes, request_)) return;
+    const bool needs_test =
+        hides_nan || IsSometimesWrong(DenialOf(engine.setting.index,
+                                               engine.notes, request_));
+    if (needs_test && !request_.policy.search) return;
+    const std::string config = StrCat(needs_test ? kTestedPrefix : "", prefix,
+                                      ToString(engine.setting));
+    if (!listed_.insert(config).second) return;
+    const bool usable =
+        CheckEngine(engine.setting.index, engine.notes, request_).ok() &&
+        request_.policy.CheckWorkspace(engine.workspace_bytes).ok();
+    usable_ += usable ? 1 : 0;
+    has_clusters_ = has_clusters_ || (usable && engine.setting.has_clusters() &&
+                                      !engine.notes.compiles);
+    // A search lists the others too, so that Build can say what bars them.
+    if (!usable && !request_.policy.search) return;
+    candidates_.push_back(
+        {.config = config,
+         .extra_microseconds = ExtraMicroseconds(engine.notes, request_),
+         .compiles = engine.notes.compiles,
+         .least_microseconds = LeastMicroseconds(engine.notes, request_)});
   }
 
   const ConvRequest& request_;
   std::vector<Candidate> candidates_;
   std::set<std::string> listed_;
   int usable_ = 0;
+  bool has_clusters_ = false;  // Whether a usable engine has.
   Status failure_;
 };
 

@@ -14,6 +14,11 @@ namespace portafilter {
 
 // An engine and its knobs, which replay exactly with no heuristics query.
 struct EngineSetting {
+  // Of thread blocks. Those engines are new with Hopper.
+  bool has_clusters() const {
+    return knobs.contains(CUDNN_KNOB_TYPE_TILE_CGA_M);
+  }
+
   int64_t index = 0;
   std::map<int, int64_t> knobs;  // By cudnnBackendKnobType_t.
 };

@@ -354,6 +354,44 @@ TEST_F(CudnnEnginesTest, ASearchOfALongSignalGetsTheEnginesOfAColumn) {
       ConvPlanner(GpuSolvers()).Replay(request, {"cudnn", best_for_column}));
 }
 
+TEST_F(CudnnEnginesTest, HoppersEnginesLeadWhereTheHeuristicOmitsThem) {
+  for (const char* layer : {
+           "fprop f32 nchw n1 c256 k256 i80x45 o80x45 f3x3 d3x3 p3x3",
+           "fprop+bias f32 nhwc n2 c192 k128 i64x64 o64x64 f5x5 p2x2",
+           "dgrad f32 nhwc n2 c192 k512 i38x38 o38x38 f3x3 d4x4 p4x4",
+           "wgrad f16 nhwc n1 c128 k512 i64x36 o64x36 f3x3 d3x3 p3x3",
+       }) {
+    for (const bool search : {false, true}) {
+      const ConvRequest request = {
+          *ParseProblem(layer), {.search = search}, H100()};
+      ASSERT_OK_AND_ASSIGN(const auto candidates,
+                           CudnnEnginesSolver().Candidates(request));
+      const auto first =
+          std::ranges::find_if(candidates, [](const Candidate& candidate) {
+            return ParseEngineSetting(candidate.config)->has_clusters();
+          });
+      ASSERT_NE(first, candidates.end()) << layer;
+      EXPECT_TRUE(search || first == candidates.begin()) << layer;
+      EXPECT_OK(
+          ConvPlanner(GpuSolvers()).Replay(request, {"cudnn", first->config}))
+          << layer;
+    }
+  }
+}
+
+TEST_F(CudnnEnginesTest, AStandInOffersNoEngineThatRefusesTheProblem) {
+  const ConvRequest request = {
+      *ParseProblem("fprop f16 nhwc n8 c128 k128 i40x40 o40x40 f7x7 p3x3"),
+      {},
+      H100()};
+  ASSERT_OK_AND_ASSIGN(const auto candidates,
+                       CudnnEnginesSolver().Candidates(request));
+  for (const Candidate& candidate : candidates) {
+    EXPECT_OK(
+        ConvPlanner(GpuSolvers()).Replay(request, {"cudnn", candidate.config}));
+  }
+}
+
 TEST_F(CudnnEnginesTest, Float16ComputeComesFirstWhenAsked) {
   const ConvProblem problem =
       *ParseProblem("fprop f16 nhwc n2 c256 k256 i6x6 o6x6 f3x3 p1x1");
