@@ -8,19 +8,16 @@ call and a replayed one is the host's. It needs a GPU and the wheel.
 import argparse
 import functools
 import statistics
-import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from gpu_timing import Call, recorded, seconds_each
 
 import portafilter.torch
 
 TURNS = 7
 SECONDS_IN_TURN = 0.02
 CALLS_IN_GRAPH = 4
-
-Call = Callable[[], object]
 
 
 class Case(NamedTuple):
@@ -58,24 +55,6 @@ def make_call(library: Any, case: Case, tensors: list[torch.Tensor]) -> Call:
     )
 
 
-def make_replay(call: Call) -> Call:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-        for _ in range(CALLS_IN_GRAPH):
-            call()
-    replay: Call = graph.replay
-    return replay
-
-
-def seconds_each(call: Call, count: int) -> float:
-    torch.cuda.synchronize()
-    began = time.perf_counter()
-    for _ in range(count):
-        call()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - began) / count
-
-
 def microseconds_in_turns(calls: list[Call]) -> list[float]:
     counts = [max(1, round(SECONDS_IN_TURN / seconds_each(call, 1))) for call in calls]
     turns = [list(map(seconds_each, calls, counts)) for _ in range(TURNS)]
@@ -94,7 +73,7 @@ def row(name: str, case: Case) -> str:
     for call in calls:
         call()  # Chooses the plan.
     plain = microseconds_in_turns(calls)
-    graphs = microseconds_in_turns([make_replay(call) for call in calls])
+    graphs = microseconds_in_turns([recorded(call, CALLS_IN_GRAPH) for call in calls])
     replayed = [each / CALLS_IN_GRAPH for each in graphs]
     pairs = (f"{ours:.1f} / {theirs:.1f}" for ours, theirs in (plain, replayed))
     return f"| `{name}` | {' | '.join(pairs)} |"

@@ -16,6 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import torch
+from gpu_timing import recorded, seconds_each
 from model_list import FURTHER, FURTHER_TRAINING, MAIN, TRAINING, calibrate
 from torch import Tensor
 
@@ -45,20 +46,9 @@ def laid_out(tensor: Tensor) -> Tensor:
 
 def replayed_milliseconds(run: Callable[[], object]) -> float:
     """The median of five bursts of about 60 ms."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-        run()
-
-    def burst(replays: int) -> float:
-        torch.cuda.synchronize()
-        began = time.perf_counter()
-        for _ in range(replays):
-            graph.replay()
-        torch.cuda.synchronize()
-        return 1e3 * (time.perf_counter() - began) / replays
-
-    replays = min(max(round(60 / burst(1)), 1), 50)
-    return statistics.median(burst(replays) for _ in range(5))
+    replay = recorded(run)
+    replays = min(max(round(0.06 / seconds_each(replay, 1)), 1), 50)
+    return 1e3 * statistics.median(seconds_each(replay, replays) for _ in range(5))
 
 
 def training_step(model: Any, run: Any, x: Tensor, dtype: Any) -> Callable[[], None]:
