@@ -24,6 +24,14 @@ def _gencode(architectures):
     }
     return ["-gencode=arch=compute_%d,code=[%s]" % (ptx, ",".join(code)) for ptx, code in codes.items() if code]
 
+# A kernel whose products each wait for the last is half as fast. The assembler
+# only mentions that, and has no flag that makes it an error.
+_REFUSE_SERIALIZED_PRODUCTS = """
+messages=$("$@" 2>&1) && status=0 || status=$?
+[[ -z $messages ]] || echo "$messages" >&2
+[[ $status == 0 && $messages != *"instructions are serialized"* ]]
+"""
+
 def _nvcc_objects(ctx):
     headers = cc_common.merge_cc_infos(cc_infos = [d[CcInfo] for d in ctx.attr.deps]).compilation_context
     objects = []
@@ -37,9 +45,12 @@ def _nvcc_objects(ctx):
         args.add_all(headers.defines, format_each = "-D%s")
         args.add_all(depset(transitive = [headers.includes, headers.quote_includes]), format_each = "-I%s")
         args.add_all(depset(transitive = [headers.system_includes, headers.external_includes]), before_each = "-isystem")
+        command = [NVCC]
+        if ctx.attr.hopper and WARNINGS_ARE_ERRORS:
+            command = ["/bin/bash", "-c", _REFUSE_SERIALIZED_PRODUCTS, "nvcc"] + command
         ctx.actions.run(
-            executable = NVCC,
-            arguments = [args],
+            executable = command[0],
+            arguments = command[1:] + [args],
             inputs = depset([source] + ctx.files.hdrs + ctx.files._compiler, transitive = [headers.headers]),
             outputs = [output],
             mnemonic = "Nvcc",
