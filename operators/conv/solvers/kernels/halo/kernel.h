@@ -78,7 +78,7 @@ class Multiplier {
     int block = 0;
     int left = boxes * task_.block_count;
     // The assembler lets products overlap only if no path goes round them.
-    sums.Settle();
+    sums.Begin();
 #pragma unroll 1
     do {
       const int log_steps = task_.blocks[block].log_steps;
@@ -109,7 +109,7 @@ class Multiplier {
       if (++block == task_.block_count) block = 0;
     } while (--left > 0);
     ArriveIf(LeadsWarp() && !task_.cooperative, shared_.turn(1 - warpgroup_));
-    sums.Settle();
+    sums.End();
     ReleaseSpent();
   }
 

@@ -19,11 +19,19 @@ class FragmentSums {
   // Where each fragment starts within a box, in units of 16 bytes.
   using Offsets = int[kFragments];
 
+  // Not between Begin and End.
   __device__ __forceinline__ float& at(int fragment, int place) {
-    return values_[fragment % kLines][fragment / kLines * kPlaces + place];
+    return values_[fragment][place];
   }
   __device__ __forceinline__ float at(int fragment, int place) const {
-    return values_[fragment % kLines][fragment / kLines * kPlaces + place];
+    return values_[fragment][place];
+  }
+
+  __device__ __forceinline__ void Begin() {
+    if constexpr (kPaired) {
+      ForEachSharedSum([](float& shared, float& /*own*/) { shared = 0; });
+    }
+    Settle();
   }
 
   // Starts one step, and waits for the step before.
@@ -33,30 +41,39 @@ class FragmentSums {
     if constexpr (kPaired) {
       AddToPairs(rows, columns, offsets);
     } else {
-      ForEachProduct([&](int m, int in_rows, int in_columns) {
-        WarpgroupMma<T>(values_[m], Advanced(rows, offsets[m] + in_rows),
-                        Advanced(columns, in_columns));
-      });
+      ForEachProduct<kFragments>(rows, columns, offsets,
+                                 [&](int m, uint64_t first, uint64_t weights) {
+                                   WarpgroupMma<T>(values_[m], first, weights);
+                                 });
     }
     CommitProducts();
     WaitForProducts<1>();
   }
 
-  __device__ __forceinline__ void Settle() { SettleSums(values_); }
+  __device__ __forceinline__ void End() {
+    Settle();
+    if constexpr (kPaired) {
+      ForEachSharedSum([](float& shared, float& own) { own += shared; });
+    }
+  }
 
  private:
   static constexpr int kPlaces = kColumns / 2;
-  // Fragments m and m + kLines are a pair, whose registers lie side by side.
-  static constexpr int kLines = kPaired ? kFragments / 2 : kFragments;
+  // Fragments m and m + kPairs are a pair.
+  static constexpr int kPairs = kPaired ? kFragments / 2 : 1;
 
   // A product takes half of a step's channels.
-  template <typename Visit>
-  static __device__ __forceinline__ void ForEachProduct(const Visit& visit) {
+  template <int kCount, typename Visit>
+  static __device__ __forceinline__ void ForEachProduct(uint64_t rows,
+                                                        uint64_t columns,
+                                                        const Offsets& offsets,
+                                                        const Visit& visit) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
 #pragma unroll
-      for (int m = 0; m < kLines; ++m) {
-        visit(m, 2 * half, half * 2 * kVectorsBytes / 16);
+      for (int m = 0; m < kCount; ++m) {
+        visit(m, Advanced(rows, offsets[m] + 2 * half),
+              Advanced(columns, half * 2 * kVectorsBytes / 16));
       }
     }
   }
@@ -66,31 +83,41 @@ class FragmentSums {
   // 0.
   __device__ __forceinline__ void AddToPairs(uint64_t rows, uint64_t columns,
                                              const Offsets& offsets) {
-    const int pitch = offsets[kLines] - offsets[0];
-    const auto add = [&](auto& sums, int m, int slice, int in_rows,
-                         int in_columns) {
-      const int first_tap = std::min(slice, kPairedTaps - 1);
-      WarpgroupMma<T>(
-          sums, Advanced(rows, offsets[m] + slice * pitch + in_rows),
-          Advanced(columns,
-                   in_columns + (kPairedTaps - 1 - first_tap) * kColumns));
-    };
-    // In the other order, the assembler cannot overlap the wider shape's.
-    ForEachProduct([&](int m, int in_rows, int in_columns) {
-      add(values_[m], m, 1, in_rows, in_columns);
-      add(values_[m], m, 2, in_rows, in_columns);
-    });
-    // Only products of one shape are ordered without it.
-    BeginProducts();
-    using Halves = float[2][kPlaces];
-    ForEachProduct([&](int m, int in_rows, int in_columns) {
-      auto& halves = reinterpret_cast<Halves&>(values_[m]);
-      add(halves[0], m, 0, in_rows, in_columns);
-      add(halves[1], m, 3, in_rows, in_columns);
-    });
+    const int pitch = offsets[kPairs] - offsets[0];
+    ForEachProduct<kPairs>(
+        rows, columns, offsets, [&](int m, uint64_t first, uint64_t weights) {
+          WarpgroupMma<T>(shared_[m], Advanced(first, pitch),
+                          Advanced(weights, kColumns));
+          WarpgroupMma<T>(shared_[m], Advanced(first, 2 * pitch), weights);
+        });
+    ForEachProduct<kPairs>(
+        rows, columns, offsets, [&](int m, uint64_t first, uint64_t weights) {
+          WarpgroupMma<T>(values_[m], first, Advanced(weights, 2 * kColumns));
+          WarpgroupMma<T>(values_[m + kPairs], Advanced(first, 3 * pitch),
+                          weights);
+        });
   }
 
-  float values_[kLines][kFragments / kLines * kPlaces];
+  template <typename Visit>
+  __device__ __forceinline__ void ForEachSharedSum(const Visit& visit) {
+#pragma unroll
+    for (int m = 0; m < kFragments; ++m) {
+#pragma unroll
+      for (int i = 0; i < kPlaces; ++i) {
+        visit(shared_[m % kPairs][m / kPairs * kPlaces + i], values_[m][i]);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void Settle() {
+    SettleSums(values_);
+    if constexpr (kPaired) SettleSums(shared_);
+  }
+
+  float values_[kFragments][kPlaces];
+  // Of the slices that both fragments of a pair meet. Were these the registers
+  // above, the assembler would often make each product wait for the last.
+  float shared_[kPairs][kPaired ? kColumns : 1];
 };
 
 }  // namespace portafilter::halo

@@ -33,7 +33,7 @@ struct SumShape {
   int fragments;
   int columns;
   // Two fragments that are one output apart share most of their rows, so one
-  // wgmma of twice the columns serves both.
+  // wgmma of twice the columns serves both. That takes twice the registers.
   bool paired = false;
 
   constexpr int stacked_taps() const { return paired ? kPairedTaps : 1; }
@@ -44,14 +44,8 @@ struct SumShape {
     return 4 * fragment_sets() * columns * 8;
   }
 };
-inline constexpr auto kSumShapes = std::to_array<SumShape>({{4, 32},
-                                                            {4, 64},
-                                                            {2, 64},
-                                                            {2, 96},
-                                                            {2, 128},
-                                                            {1, 192},
-                                                            {4, 32, true},
-                                                            {4, 64, true}});
+inline constexpr auto kSumShapes = std::to_array<SumShape>(
+    {{4, 32}, {4, 64}, {2, 64}, {2, 96}, {2, 128}, {1, 192}, {4, 32, true}});
 
 // Which outputs make up a fragment.
 enum class Form {
