@@ -119,7 +119,7 @@ class PackWeights {
   __device__ Tap Find(int index, int phase) const {
     Tap found;
     int boxes = 1;
-    int box_stacks = 1;
+    int box_taps = 1;
     int filter_taps = 1;
     bool exists = true;
 #pragma unroll
@@ -133,8 +133,8 @@ class PackWeights {
         found.box += tap * boxes;
         boxes *= axis.taps.value();
       } else {
-        found.in_box += tap * box_stacks;
-        box_stacks *= axis.taps.value();
+        found.in_box += tap * box_taps;
+        box_taps *= axis.taps.value();
       }
       const int own =
           reverses_ ? axis.reversed.FilterTap(
