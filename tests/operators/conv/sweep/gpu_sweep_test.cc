@@ -295,6 +295,9 @@ std::vector<SweepCase> HardLayers() {
            "bf16 nhwc n9 c111 k136 i65x65 o65x65",
            "bf16 nhwc n8 c16 k128 i43x43 o43x43",
            "bf16 nhwc n10 c80 k544 g2 i6x176 o6x176 f3x3 p1x1",
+           "f32 nhwc n8 c136 k317 i1354 o455 f9 s3 d3 p17",
+           "f32 nchw n1 c104 k144 i84x89 o87x105 f6x4 d1x6 p4x17",
+           "bf16 nhwc n2 c264 k319 i4240 o4256 f4 d6 p17",
        }) {
     for (const char* passes : {"fprop+bias ", "dgrad+wgrad+sum_y "}) {
       cases.push_back(CaseOf(StrCat(passes, layer)));

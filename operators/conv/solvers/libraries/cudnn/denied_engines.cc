@@ -9,6 +9,9 @@ using enum DeniedEngine::Fault;
 
 constexpr std::string_view kIllegalAccess =
     "it may call a cuBLASLt kernel that makes illegal memory accesses";
+constexpr std::string_view kRagged =
+    "it is wrong unless the filters fill whole vectors of 16 bytes";
+constexpr std::string_view kWidePad = "it is often wrong for a pad over 16";
 
 constexpr DeniedEngine kEntries[] = {
     // Seen on an H100, with cuDNN 9.14 or 9.19.
@@ -22,6 +25,28 @@ constexpr DeniedEngine kEntries[] = {
      .conditions = kBare | kStridedAndDilated,
      .compute_capability = 90,
      .reason = "it is wrong for some strides with a dilation"},
+    {.pass = kDgrad,
+     .engine = 73,
+     .conditions = kBare | kPadOver16,
+     .compute_capability = 90,
+     .fault = kSometimesWrongNumbers,
+     .reason = kWidePad},
+    {.pass = kDgrad,
+     .engine = 76,
+     .conditions = kBare | kPadOver16,
+     .compute_capability = 90,
+     .fault = kSometimesWrongNumbers,
+     .reason = kWidePad},
+    {.pass = kFprop,
+     .engine = 26,
+     .conditions = kFused | kRaggedFilters,
+     .compute_capability = 90,
+     .reason = kRagged},
+    {.pass = kFprop,
+     .engine = 29,
+     .conditions = kFused | kRaggedFilters,
+     .compute_capability = 90,
+     .reason = kRagged},
     {.pass = kWgrad,
      .engine = DeniedEngine::kAnyEngine,
      .conditions = kUnequalPads | kNoTensorCores,

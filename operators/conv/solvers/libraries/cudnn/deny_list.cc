@@ -13,19 +13,22 @@ namespace {
 uint32_t ConditionsOf(const ConvProblem& problem, bool uses_tensor_cores) {
   using enum DeniedEngine::Condition;
   const ConvGeometry& g = problem.geometry;
-  const auto any_over_one = [&](int64_t ConvAxis::*field) {
+  const auto any_over = [&](int64_t ConvAxis::*field, int64_t limit) {
     return std::ranges::any_of(
-        g.axes, [&](const ConvAxis& axis) { return axis.*field > 1; });
+        g.axes, [&](const ConvAxis& axis) { return axis.*field > limit; });
   };
   uint32_t conditions = 0;
   for (const auto& [condition, holds] :
        {std::pair(kBare, !problem.has_epilogue()),
         {k16Bit, SizeOf(problem.type) == 2},
         {kStridedAndDilated,
-         any_over_one(&ConvAxis::stride) && any_over_one(&ConvAxis::dilation)},
+         any_over(&ConvAxis::stride, 1) && any_over(&ConvAxis::dilation, 1)},
         {kUnequalPads, !HasEqualPads(g)},
         {kOver2To30Outputs, g.y_size() > int64_t{1} << 30},
-        {kNoTensorCores, !uses_tensor_cores}}) {
+        {kNoTensorCores, !uses_tensor_cores},
+        {kFused, problem.has_epilogue()},
+        {kRaggedFilters, g.filters * SizeOf(problem.type) % kMaxAlignment != 0},
+        {kPadOver16, any_over(&ConvAxis::pad, 16)}}) {
     if (holds) conditions |= condition;
   }
   return conditions;

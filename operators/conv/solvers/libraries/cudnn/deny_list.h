@@ -34,6 +34,10 @@ struct DeniedEngine {
     kUnequalPads = 1 << 3,
     kOver2To30Outputs = 1 << 4,
     kNoTensorCores = 1 << 5,
+    kFused = 1 << 6,
+    // A position's filters do not fill whole vectors of 16 bytes.
+    kRaggedFilters = 1 << 7,
+    kPadOver16 = 1 << 8,
   };
 
   static constexpr int64_t kAnyEngine = -1;

@@ -41,6 +41,26 @@ TEST(DenyListTest, AnEntryHoldsForItsPassAndKindOfLayer) {
   EXPECT_FALSE(IsDenied(kBackward, 73, 90, 91900));
 }
 
+TEST(DenyListTest, FusedEnginesNeedWholeVectorsOfFilters) {
+  for (const int engine : {26, 29}) {
+    EXPECT_TRUE(
+        IsDenied("fprop+bias f32 nhwc n2 c8 k21 i9 o7 f3", engine, 90, 91900));
+    EXPECT_FALSE(
+        IsDenied("fprop+bias f32 nhwc n2 c8 k20 i9 o7 f3", engine, 90, 91900));
+    EXPECT_FALSE(
+        IsDenied("fprop f32 nhwc n2 c8 k21 i9 o7 f3", engine, 90, 91900));
+  }
+}
+
+TEST(DenyListTest, DataGradientsAreDoubtedOnlyPastAPadOf16) {
+  for (const int engine : {73, 76}) {
+    EXPECT_TRUE(IsDenied("dgrad f32 nhwc n2 c8 k8 i9 o25 f4 d6 p17", engine, 90,
+                         91900));
+    EXPECT_FALSE(IsDenied("dgrad f32 nhwc n2 c8 k8 i9 o23 f4 d6 p16", engine,
+                          90, 91900));
+  }
+}
+
 TEST(DenyListTest, TheSwitchKeepsWhatNoCheckCanUndo) {
   const ScopedVariable off("PORTAFILTER_DENY_LIST", "off");
   EXPECT_FALSE(IsDenied(kStridedAndDilated, 73, 90, 91900));
