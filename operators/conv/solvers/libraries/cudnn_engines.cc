@@ -194,7 +194,9 @@ class CandidateList {
     }
     if (!has_clusters_ && FavoursClusters(request_)) {
       const auto own = std::ssize(candidates_);
-      AddThoseWithClusters(*graph, compute_type, prefix);
+      AddNamed(*graph, prefix,
+               WithClusters(RankingOf(WithUsualFilter(request_.problem),
+                                      compute_type, kLongRanking)));
       std::rotate(candidates_.begin() + first, candidates_.begin() + own,
                   candidates_.end());
     }
@@ -205,7 +207,9 @@ class CandidateList {
       Add(*graph, prefix, CUDNN_HEUR_MODE_FALLBACK, kLongRanking);
     if (request_.policy.search && IsLarge() &&
         request_.problem.geometry.rank() == 1) {
-      AddThoseOfAColumn(compute_type, prefix);
+      AddNamed(*graph, prefix,
+               RankingOf(AsColumn(request_.problem), compute_type,
+                         kShortRanking * 2));
     }
   }
 
@@ -225,30 +229,36 @@ class CandidateList {
     return IsLarge() ? kEnoughForLargeSearch : kEnoughForSearch;
   }
 
-  // The stand-in only names them. They are configured for the problem itself.
-  void AddThoseWithClusters(const CudnnDescriptor& graph, DataType compute_type,
-                            const std::string& prefix) {
-    const auto stand_in = DescribeGraph(WithUsualFilter(request_.problem),
-                                        compute_type, request_.cudnn);
-    if (!stand_in.ok()) return;
-    const auto ranked = RankEngines(*stand_in, CUDNN_HEUR_MODE_A, kLongRanking);
-    if (!ranked.ok()) return;
-    int left = request_.policy.search ? kEnoughOfStandIn : kEnoughForRule;
-    for (const RankedEngine& named : *ranked) {
-      if (!named.setting.has_clusters() || named.notes.compiles) continue;
+  // Empty if cuDNN does not take the stand-in.
+  std::vector<RankedEngine> RankingOf(const ConvProblem& stand_in,
+                                      DataType compute_type,
+                                      int64_t length) const {
+    const auto graph = DescribeGraph(stand_in, compute_type, request_.cudnn);
+    if (!graph.ok()) return {};
+    auto ranking = RankEngines(*graph, CUDNN_HEUR_MODE_A, length);
+    return ranking.ok() ? std::move(*ranking) : std::vector<RankedEngine>();
+  }
+
+  std::vector<RankedEngine> WithClusters(
+      std::vector<RankedEngine> ranking) const {
+    std::erase_if(ranking, [](const RankedEngine& engine) {
+      return !engine.setting.has_clusters() || engine.notes.compiles;
+    });
+    ranking.resize(std::min<size_t>(ranking.size(), request_.policy.search
+                                                        ? kEnoughOfStandIn
+                                                        : kEnoughForRule));
+    return ranking;
+  }
+
+  // A stand-in only names them. They are configured for the problem itself.
+  void AddNamed(const CudnnDescriptor& graph, const std::string& prefix,
+                const std::vector<RankedEngine>& engines) {
+    for (const RankedEngine& named : engines) {
       if (const auto engine = ConfigureEngine(graph, named.setting);
           engine.ok()) {
         Add({named.setting, engine->notes, engine->workspace_bytes}, prefix);
       }
-      if (--left == 0) return;
     }
-  }
-
-  void AddThoseOfAColumn(DataType compute_type, const std::string& prefix) {
-    const auto graph =
-        DescribeGraph(AsColumn(request_.problem), compute_type, request_.cudnn);
-    usable_ = 0;
-    if (graph.ok()) Add(*graph, prefix, CUDNN_HEUR_MODE_A, kShortRanking * 2);
   }
 
   bool HasEnough() const {

@@ -1,5 +1,5 @@
 // For some problems, cuDNN's heuristic leaves out Hopper's own engines, or
-// ranks them late, though they take those problems and are up to three times
+// ranks them late, though they take those problems and can be several times
 // faster. It names them for a similar problem, which is then ranked in its
 // place.
 #ifndef PORTAFILTER_OPERATORS_CONV_SOLVERS_LIBRARIES_CUDNN_STAND_IN_H_
