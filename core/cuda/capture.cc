@@ -55,9 +55,6 @@ StatusOr<Capture> CaptureOf(Stream stream) {
 }
 
 StatusOr<CaptureFrontier> CaptureFrontier::Of(Stream stream) {
-  PF_ASSIGN_OR_RETURN(const Capture capture, CaptureOf(stream));
-  if (!capture.active())
-    return InternalError("the stream is not being captured");
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   const cudaGraphNode_t* nodes = nullptr;
   const cudaGraphEdgeData* edges = nullptr;
@@ -66,6 +63,9 @@ StatusOr<CaptureFrontier> CaptureFrontier::Of(Stream stream) {
       CudaStatus(kGetDependencies(stream, &status, nullptr, nullptr, &nodes,
                                   &edges, &count),
                  "cudaStreamGetCaptureInfo"));
+  if (status != cudaStreamCaptureStatusActive) {
+    return InternalError("the stream is not being captured");
+  }
   CaptureFrontier frontier = {{nodes, nodes + count},
                               std::vector<cudaGraphEdgeData>(count)};
   if (edges != nullptr) frontier.edges.assign(edges, edges + count);

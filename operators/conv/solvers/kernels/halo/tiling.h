@@ -97,9 +97,9 @@ struct Tiling {
   int tile_samples = 1;
   // On that many of the outer axes, each tap has a box of its own.
   int split_axes;
-  int paired_axis = -1;  // The depth or the height, for a shape that is paired.
 
   // What follows from them.
+  int paired_axis = -1;  // The depth or the height, for a shape that is paired.
   // Whether each column tile lies in one phase, so that it can start at its own
   // first output.
   bool follows_phase = false;

@@ -33,7 +33,6 @@ std::vector<Tiling> RankForwardTilings(const ConvRequest& request) {
                   .stages = stages,
                   .grid = std::min(static_cast<int>(tiles), multiprocessors),
                   .ring = ring},
-         .multiprocessors = multiprocessors,
          .clocks = tile_clocks *
                    static_cast<double>(CeilDiv(tiles, multiprocessors))});
   }

@@ -23,11 +23,11 @@ auto DataKernelFor(int taps) {
 class Plan {
  public:
   Plan(const ConvProblem& problem, const DataTiling& data,
-       const FilterTiling& tiling, int multiprocessors)
+       const FilterTiling& tiling)
       : problem_(problem),
         data_(data),
         tiling_(tiling),
-        y_(PlainRows(problem, Side::kY, multiprocessors)),
+        y_(PlainRows(problem, Side::kY, tiling.multiprocessors)),
         rows_(layout_.Add(y_.row_bytes())),
         bias_sums_(
             layout_.Add(problem.has_bias_gradient() ? BiasSumBytes(y_) : 0)),
@@ -146,7 +146,7 @@ class Plan {
 
 StatusOr<ConvPlan> MakePlan(const ConvProblem& problem, const Tiling& tiling) {
   if (!tiling.filter) return MakeForwardPlan(problem, tiling.data);
-  const Plan plan(problem, tiling.data, *tiling.filter, tiling.multiprocessors);
+  const Plan plan(problem, tiling.data, *tiling.filter);
   return ConvPlan{plan.workspace_bytes(), plan};
 }
 

@@ -102,7 +102,8 @@ std::vector<Tiling> RankTilings(const ConvRequest& request) {
         .y_rows = static_cast<int>(y_rows),
         .slices = static_cast<int>(slices),
         .row_stretches = static_cast<int>(row_stretches),
-        .stretches = static_cast<int>(g.batch * row_stretches)};
+        .stretches = static_cast<int>(g.batch * row_stretches),
+        .multiprocessors = request.gpu.multiprocessors};
     tiling.ring = RingMemory::Fit(
         request.gpu,
         x_boxes * kXBoxBytes + kTileSide / kRowValues * tiling.y_box_bytes(),
@@ -111,8 +112,7 @@ std::vector<Tiling> RankTilings(const ConvRequest& request) {
     tiling.parts = static_cast<int>(std::clamp<int64_t>(
         std::min(request.gpu.multiprocessors / slices, PartsThatFit(request)),
         1, tiling.stretches));
-    tilings.push_back({*data, tiling, request.gpu.multiprocessors,
-                       EstimateClocks(request, tiling, *data)});
+    tilings.push_back({*data, tiling, EstimateClocks(request, tiling, *data)});
   }
   std::ranges::stable_sort(tilings, {}, &Tiling::clocks);
   return tilings;

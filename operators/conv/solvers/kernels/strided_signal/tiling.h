@@ -54,8 +54,9 @@ struct FilterTiling {
   int y_rows = 0;   // That those taps meet for one stretch.
   int slices = 0;
   int row_stretches = 0;
-  int stretches = 0;  // Of a slice, through the batch.
-  int parts = 0;      // The blocks that share those.
+  int stretches = 0;        // Of a slice, through the batch.
+  int parts = 0;            // The blocks that share those.
+  int multiprocessors = 0;  // That share the copy of Y.
   RingMemory ring = {};
 };
 
@@ -69,8 +70,7 @@ struct Tiling {
 
   DataTiling data = {};
   std::optional<FilterTiling> filter;
-  int multiprocessors = 0;
-  double clocks = 0;  // An estimate, for one of those.
+  double clocks = 0;  // An estimate, for one multiprocessor.
 };
 
 // Of Y, channels-last.
